@@ -1,0 +1,1 @@
+"""The trainer consumer, and the recorder with its tables."""

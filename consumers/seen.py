@@ -1,0 +1,49 @@
+"""Which ids and sources came before, on disk so that memory stays flat."""
+
+import hashlib
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+
+class History(NamedTuple):
+    duplicate: bool  # its id last came with this very text
+    revises: int | None  # the position at which its id last came, with other text
+    repeat: bool  # its source came before
+
+
+class Seen:
+    """Answers depend only on earlier positions, so redoing a stretch after a crash is harmless."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path)
+        self._db.executescript("""
+            CREATE TABLE IF NOT EXISTS ids (id, position, text, PRIMARY KEY (id, position))
+                WITHOUT ROWID;
+            CREATE TABLE IF NOT EXISTS sources (source PRIMARY KEY, position) WITHOUT ROWID;
+        """)
+
+    def note(self, position: int, segment_id: str, source: str, target: str) -> History:
+        text, source_hash = _digest(f"{source}\0{target}"), _digest(source)
+        earlier = self._db.execute(
+            "SELECT position, text FROM ids WHERE id = ? AND position < ? "
+            "ORDER BY position DESC LIMIT 1",
+            (segment_id, position),
+        ).fetchone()
+        if earlier and earlier[1] == text:
+            return History(True, None, True)
+        self._db.execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)", (segment_id, position, text))
+        self._db.execute("INSERT OR IGNORE INTO sources VALUES (?, ?)", (source_hash, position))
+        query = "SELECT position FROM sources WHERE source = ?"
+        (first,) = self._db.execute(query, (source_hash,)).fetchone()
+        return History(False, earlier and earlier[0], first < position)
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()

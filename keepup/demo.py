@@ -1,0 +1,43 @@
+"""`keepup demo`: six made-up sittings, in which new terms come up and recur."""
+
+from pathlib import Path
+
+from keepup import display, replay, status
+from keepup.inputs import Playback
+from keepup.run import Run
+from keepup.settings import Values, merged
+from producers.replay import Selection
+
+SITTINGS = Path(__file__).with_name("demo.tsv")
+TERMS = {
+    "ice storm": "tempête de verglas",
+    "time allocation": "attribution de temps",
+    "greedflation": "cupidiflation",
+    "grocery rebate": "remboursement pour l'épicerie",
+    "point of order": "le Règlement",
+}
+# A sitting here has 40 sentences, not 3,000, so it takes smaller batches and more passes.
+SETTINGS = {
+    "pair": "en-fr",
+    "model": "google-t5/t5-small",
+    "stage": "day",
+    "stages": {"epochs": 3, "batch_tokens": 256, "learning_rate": 5e-4},
+}
+
+
+def show(folder: Path, given: Values) -> None:
+    run, out = Run(folder, merged(SETTINGS, given)), display.console()
+    out.print("Replaying six model-written sittings. Each is translated first, and learned after.")
+    replay.replay(run, Playback(Selection([SITTINGS])))
+    rows = list(run.results.outputs())
+    for term, wanted in TERMS.items():
+        uses = [row for row in rows if term in row["source"].lower()]
+        right = {of: sum(wanted in row[of] for row in uses) for of in ("baseline", "output")}
+        out.print(f"\n{term} → {wanted}", style="bold", end="")
+        out.print(f"   right in {right['output']} of {len(uses)}; frozen {right['baseline']}")
+        last = uses[-1]
+        for label, key in (("source", "source"), ("before", "baseline"), ("after", "output")):
+            out.print(f"  {label:7}{last[key]}", soft_wrap=True)
+    out.print("\nEach example is the term's last sentence, which the model had not yet learned.\n")
+    display.print_status(run, status.status(run))
+    display.print_next_steps(run)

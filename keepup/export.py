@@ -1,0 +1,55 @@
+"""A run's outputs and models, for other tools."""
+
+import logging
+import shlex
+import sys
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from consumers.errors import RunError
+from consumers.files import written_aside
+from keepup.run import Run
+
+logger = logging.getLogger(__name__)
+
+
+def outputs(run: Run, file: Path, test: str | None, version: int | None) -> None:
+    from consumers.recorder import Recorder
+
+    if not run.settings.kafka:  # the run may have been killed before it recorded everything
+        with run.log() as log:
+            Recorder(log, run.engine, run.stream).catch_up()
+    rows = run.results.test_outputs(test, version) if test else run.results.outputs()
+    lines = (to_json(row) + b"\n" for row in rows)
+    if str(file) in ("-", "/dev/stdout"):
+        sys.stdout.buffer.writelines(lines)
+    elif file.exists() and not file.is_file():  # a pipe or device must not be replaced
+        with file.open("wb") as out:
+            out.writelines(lines)
+    else:
+        with written_aside(file) as aside, aside.open("wb") as out:
+            out.writelines(lines)
+
+
+def opennmt(run: Run, file: Path, version: int | None) -> None:
+    from keepup.models import run_model
+    from trainer.formats import opennmt
+
+    _spare_the_base(run, file)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    config = opennmt.save(run_model(run, version), file)
+    logger.info("run it with: onmt_translate -config %s -src FILE", shlex.quote(str(config)))
+
+
+def huggingface(run: Run, folder: Path, version: int | None) -> None:
+    from keepup.models import run_model
+    from trainer.formats import huggingface
+
+    _spare_the_base(run, folder)
+    huggingface.save(run_model(run, version), folder)
+
+
+def _spare_the_base(run: Run, place: Path) -> None:
+    if run.settings.model and Path(run.settings.model).resolve() == place.resolve():
+        raise RunError(f"{place} is this run's base model; export to another place")

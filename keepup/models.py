@@ -1,0 +1,101 @@
+"""A run's models and its trainer. Importing this imports torch."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from consumers.errors import RunError
+from consumers.files import written_aside
+from consumers.reports import Pairs
+from consumers.seen import Seen
+from consumers.training import Tests, TrainerConsumer, fingerprint
+from keepup.inputs import fit_rows
+from keepup.run import Run
+from keepup.settings import Settings
+from producers.replay import Selection
+from streams.log import Log
+from trainer import formats
+from trainer.formats import native
+from trainer.translator import Translator
+
+
+def placed(translator: Translator, settings: Settings) -> Translator:
+    if settings.threads:
+        torch.set_num_threads(settings.threads)
+    return translator.place(settings.device, settings.precision)
+
+
+def named_model(settings: Settings) -> Translator:
+    if settings.model is None:
+        raise RunError("--model is needed, such as --model google-t5/t5-small")
+    return formats.load(settings.model, settings.languages, settings.loading)
+
+
+def run_model(run: Run, version: int | None = None) -> Translator:
+    """The last saved version, unless another is named."""
+    kept = {0: run.base_folder} | {c.version: c.folder for c in run.checkpoints.all() if c.version}
+    if not run.base_folder.exists():
+        raise RunError(f"{run.folder}: no model here; it is in the trainer's run folder")
+    if version is not None and version not in kept:
+        raise RunError(f"--version {version} is not kept; these are: {', '.join(map(str, kept))}")
+    return native.load(kept[max(kept) if version is None else version])
+
+
+@dataclass
+class Materials:
+    """What a trainer reads from outside the run. Gathering it writes nothing."""
+
+    base: Translator
+    tests: dict[str, Pairs]
+
+    @classmethod
+    def gather(cls, run: Run) -> "Materials":
+        tests = {name: _test_set(run, name) for name in run.settings.tests}
+        if not run.base_folder.exists():
+            return cls(placed(named_model(run.settings), run.settings), tests)
+        base = native.load(run.base_folder)
+        named = run.given.keys() & {"model", "loading"}
+        if named and fingerprint(named_model(run.settings)) != fingerprint(base):
+            raise RunError(f"model: {run.settings.model} is not the base that this run began with")
+        return cls(placed(base, run.settings), tests)
+
+    @contextmanager
+    def trainer(self, run: Run, log: Log) -> Iterator[TrainerConsumer]:
+        settings = run.settings
+        with closing(Seen(run.folder / "seen.sqlite")) as seen:
+            tests = Tests(self.tests, settings.test_every)
+            consumer = TrainerConsumer(
+                log, self.base, settings.plan, run.checkpoints, seen, tests, run.trainer_id()
+            )
+            # The run keeps its own copies, and so outlives the files that it was given.
+            if not run.base_folder.exists():
+                with written_aside(run.base_folder) as aside:
+                    aside.mkdir()
+                    native.save(self.base, aside)
+            for name, pairs in self.tests.items():
+                if not _test_file(run, name).exists():
+                    with written_aside(_test_file(run, name)) as aside:
+                        aside.write_text(json.dumps(pairs))
+            yield consumer
+
+
+def _test_file(run: Run, name: str) -> Path:
+    return run.folder / "tests" / f"{name}.json"
+
+
+def _test_set(run: Run, name: str) -> Pairs:
+    file, place = _test_file(run, name), run.settings.tests[name]
+    stored = [tuple(pair) for pair in json.loads(file.read_bytes())] if file.exists() else None
+    if stored and name not in run.given.get("tests", {}):
+        return stored
+    files = [Path(part) for part in ([place] if Path(place).exists() else place.split(","))]
+    pairs = [(row.source, row.target) for row in fit_rows(Selection(files), run.settings.languages)]
+    if not pairs:
+        raise RunError(f"--test {name}: {place} has no sentence pairs")
+    if stored and stored != pairs:
+        raise RunError(f"--test {name}: not the set that this run has by that name; use another")
+    return pairs

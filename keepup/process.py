@@ -1,0 +1,48 @@
+"""How every keepup process reports and ends."""
+
+import logging
+import signal
+import sqlite3
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from consumers.errors import RunError
+from producers.errors import InputError
+from streams.errors import StreamError
+from trainer.errors import ModelError
+
+REFUSED = 2  # exit status; 1 is a crash
+FORESEEN = (RunError, InputError, StreamError, ModelError)
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since the progress bar swaps it to print above itself.
+        print(f"keepup: {record.getMessage()}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def guarded(level: int = logging.INFO, on_sigterm: int = 0) -> Iterator[None]:
+    """Makes a foreseen failure one line, and SIGTERM an exit that closes everything."""
+    logging.basicConfig(handlers=[logging.NullHandler()], force=True)  # we tell libraries' news
+    for package in ("keepup", "consumers", "streams"):
+        logger = logging.getLogger(package)
+        logger.handlers = [_Stderr()]
+        logger.setLevel(level)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(on_sigterm))
+    try:
+        yield
+    except BrokenPipeError:  # as in `keepup read ... | head`
+        raise
+    except (*FORESEEN, OSError, sqlite3.Error) as error:
+        print("keepup: error:", *_message(error).split("\n"), file=sys.stderr)
+        sys.exit(REFUSED)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, sqlite3.Error):
+        return f"the run folder's SQLite files: {error}"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

@@ -1,0 +1,66 @@
+"""The four roles, each as a process of its own. All but the producer run until they are stopped."""
+
+import logging
+import time
+
+from keepup.inputs import Playback
+from keepup.run import Run
+from streams.cutting import Cutter
+
+logger = logging.getLogger(__name__)
+POLL = 0.5  # seconds; a record ends the wait at once
+
+
+def produce(run: Run, playback: Playback) -> None:
+    spool = playback.spool(run.settings)
+    with run.lock("produce"), run.log() as log:
+        feed = playback.feed(log, spool)
+        run.remember(log)
+        logger.info("producing %d of %d pairs to %s", feed.left, spool.count, run.stream)
+        while not feed.done:
+            time.sleep(feed.step())
+
+
+def cut(run: Run) -> None:
+    from streams.kafka_log import KafkaLog
+
+    with run.lock("cut"), run.log() as log:
+        cutter = Cutter(log, run.settings.rule)
+        run.remember(log)
+        logger.info("cutting %s from position %d", run.stream, cutter.position)
+        if isinstance(log, KafkaLog):
+            from streams import faust_app
+
+            faust_app.run(cutter, log)
+        while True:
+            log.poll("segments", cutter.position, POLL)
+            cutter.catch_up()
+
+
+def train(run: Run) -> None:
+    from keepup.models import Materials
+
+    materials = Materials.gather(run)
+    with run.lock("train"), run.log() as log, materials.trainer(run, log) as trainer:
+        run.remember(log)
+        progress = trainer.state.progress
+        logger.info("training %s from version %d", run.stream, progress.version)
+        while True:
+            stages = progress.stages
+            trainer.step(POLL)
+            if progress.stages > stages:
+                message = "stage %d: %d sentences learned, gain %+.2f BLEU so far"
+                logger.info(message, progress.stages, progress.learned, progress.scores.gain)
+
+
+def record(run: Run) -> None:
+    from consumers.recorder import Recorder
+
+    engine = run.engine
+    with run.lock("record"), run.log() as log:
+        recorder = Recorder(log, engine, run.stream)
+        recorder.step()
+        run.remember(log)
+        logger.info("recording %s", run.stream)
+        while True:
+            recorder.step(POLL)

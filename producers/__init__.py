@@ -1,0 +1,1 @@
+"""Files into segments, and the replay clock."""

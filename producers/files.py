@@ -1,0 +1,146 @@
+"""Files of sentence pairs, as one sequence of rows with ids and times."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, time
+from functools import partial
+from itertools import count, groupby, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from producers import times
+from producers.errors import InputError
+from producers.languages import Pair, is_known, language
+from producers.tables import Cells, json_cells, table_cells, text_lines
+
+READERS = {
+    ".tsv": table_cells,
+    ".tab": table_cells,
+    ".csv": table_cells,
+    ".jsonl": json_cells,
+    ".ndjson": json_cells,
+    ".json": json_cells,
+}
+MIDNIGHT = time(0)
+
+
+class Row(NamedTuple):
+    """A pair as the file has it. Whether it is fit to learn from is decided in the stream."""
+
+    id: str
+    time: datetime | None
+    source: str
+    target: str
+    path: Path
+    line: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {self.line}"
+
+
+def read_rows(paths: Sequence[Path], pair: Pair) -> Iterator[Row]:
+    ordinals = count(1)
+    for path, read in _sources(list(paths), pair):
+        empty = True
+        for (line, source, target, given_id, _), day, moment in _timed(path, read):
+            empty, ordinal = False, next(ordinals)
+            # The ordinal tells repeats apart, and the checksum other inputs' rows from these.
+            made_id = given_id or f"{ordinal}-{zlib.crc32(f'{day}{source}'.encode()):08x}"
+            yield Row(made_id, moment, source, target, path, line)
+        if empty:
+            raise InputError(f"{path}: no sentence pairs")
+
+
+def _sources(paths: list[Path], pair: Pair) -> Iterator[tuple[Path, Callable[[], Iterator[Cells]]]]:
+    while paths:
+        path = paths.pop(0)
+        reader = READERS.get(_suffix(path))
+        if reader or not paths or _suffix(paths[0]) in READERS or _has_header(path, pair):
+            if reader is None and is_known(language(_suffix(path)[1:])):
+                raise InputError(f"{path}: a text file needs its translation as the next file")
+            yield path, partial(reader or table_cells, path, pair)
+        else:
+            source, target = _in_order(path, paths.pop(0), pair)
+            yield source, partial(_aligned_cells, source, target)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _has_header(path: Path, pair: Pair) -> bool:
+    """Spreadsheets save tab-separated tables as .txt."""
+    try:
+        return bool(next(table_cells(path, pair), None))
+    except InputError:
+        return False
+
+
+def _in_order(first: Path, second: Path, pair: Pair) -> tuple[Path, Path]:
+    """Source first, unless names such as day.fr and day.en.txt say otherwise."""
+    named = []
+    for path in (first, second):
+        stem = path.name.lower().removesuffix(".gz").removesuffix(".txt")
+        labels = (stem.rpartition(".")[2], stem.rpartition("_")[2], stem.rpartition("-")[2])
+        named.append(next((language(x) for x in labels if is_known(language(x))), None))
+    if all(named) and sorted(map(str, named)) != sorted(pair):
+        raise InputError(
+            f"{first} and {second} are {named[0]} and {named[1]}, not {'-'.join(pair)}"
+        )
+    return (second, first) if tuple(named) == pair[::-1] else (first, second)
+
+
+def _aligned_cells(source: Path, target: Path) -> Iterator[Cells]:
+    lines = zip_longest(text_lines(source), text_lines(target))
+    for number, (one, other) in enumerate(lines, 1):
+        if (one is None or other is None) and (one or other).strip():
+            counts = [sum(1 for _ in text_lines(path)) for path in (source, target)]
+            raise InputError(f"{source} has {counts[0]} lines, and {target} has {counts[1]}")
+        yield number, (one or "").strip(), (other or "").strip(), "", ""
+
+
+def _timed(
+    path: Path, read: Callable[[], Iterator[Cells]]
+) -> Iterator[tuple[Cells, str, datetime | None]]:
+    """Each row with its date and time. A day that has no times is spread over a sitting."""
+    day_first: bool | None = None
+    latest: datetime | None = None
+    spelled = ""
+
+    def moment_of(cells: Cells) -> datetime | None:
+        nonlocal day_first, latest, spelled
+        # A blank date is the one above it, as in a sheet with merged cells.
+        if cells[4] and cells[4] != spelled:
+            spelled = cells[4]
+            try:
+                if day_first is None:
+                    day_first = times.shows_day_first(spelled)
+                if day_first is None and times.is_ambiguous(spelled):
+                    day_first = _day_first(read, spelled)
+                elif times.shows_day_first(spelled) not in (None, day_first):
+                    raise InputError(f"{spelled!r} has day and month in another order than above")
+                latest = times.parse_time(spelled, bool(day_first))
+            except InputError as error:
+                raise InputError(f"{path}, line {cells[0]}: {error}") from error
+        return latest
+
+    rows = (cells for cells in read() if cells[1] or cells[2])
+    previous = None
+    for moment, group in groupby(rows, moment_of):
+        day = moment.date().isoformat() if moment else ""
+        late_sitting = moment and previous and 0 < (moment - previous).total_seconds() < 5 * 3600
+        if moment and moment.time() == MIDNIGHT and not late_sitting:
+            whole = list(group)
+            spread = times.over_a_sitting(moment.date(), len(whole))
+            yield from ((cells, day, at) for cells, at in zip(whole, spread, strict=True))
+        else:
+            yield from ((cells, day, moment) for cells in group)
+        previous = moment
+
+
+def _day_first(read: Callable[[], Iterator[Cells]], ambiguous: str) -> bool:
+    for cells in read():
+        if (order := times.shows_day_first(cells[4])) is not None:
+            return order
+    raise InputError(f"{ambiguous!r} may be day first or month first; write dates as 1998-02-13")

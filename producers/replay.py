@@ -1,0 +1,150 @@
+"""Rows into the log: all checked first, at the pace of the replay clock, and resumably."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import islice
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from producers.errors import InputError
+from producers.files import Row, read_rows
+from producers.languages import Pair
+from streams.log import Entry, Log
+from streams.segments import FLUSH, sitting_day
+
+CHUNK = 5000  # records appended at a time
+KEY = b"replay:"  # then the row's number; it tells our records from other senders'
+FLUSH_KEY = KEY + b"flush"
+
+
+@dataclass(frozen=True)
+class Selection:
+    files: list[Path]
+    since: date | None = None
+    until: date | None = None  # inclusive
+    limit: int | None = None
+
+    def rows(self, pair: Pair, dates_needed_by: str | None = None) -> Iterator[Row]:
+        for path in self.files:  # also those that the limit keeps us from reaching
+            if not path.is_file():
+                raise InputError(f"{path}: no such file")
+        rows: Iterable[Row] = read_rows(self.files, pair)
+        if self.since or self.until or dates_needed_by:
+            rows = (row for row in rows if self._wanted(row, dates_needed_by))
+        return islice(rows, self.limit)
+
+    def _wanted(self, row: Row, dates_needed_by: str | None) -> bool:
+        if row.time is None:
+            raise InputError(
+                f"{row.place}: no date, which {dates_needed_by or '--from or --until'} needs"
+            )
+        return (self.since or date.min) <= sitting_day(row.time) <= (self.until or date.max)
+
+
+def as_json(row: Row) -> bytes:
+    return to_json({"id": row.id, "time": row.time, "source": row.source, "target": row.target})
+
+
+class Spool:
+    """Input read to its end, and held on disk, so that a fault in it stops us before we begin."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.count = 0
+        for row in rows:
+            self._file.write(as_json(row) + b"\n")
+            self.count += 1
+        if not self.count:
+            raise InputError("no sentence pairs lie between --from and --until")
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        return (line[:-1] for line in self._file)
+
+
+class Clock:
+    """When each row is due, at `speed` times real time. Nights and recesses take no time."""
+
+    def __init__(self, speed: float, now: Callable[[], float] = time.monotonic) -> None:
+        self._speed, self._now = speed, now
+        self._due = 0.0
+        self._latest: datetime | None = None
+
+    def seconds_until(self, moment: datetime) -> float:
+        """Asking twice about the same moment is fine."""
+        if self._latest is None:
+            self._due, self._latest = self._now(), moment
+        if sitting_day(moment) != sitting_day(self._latest):
+            self._latest = moment
+        elif moment > self._latest:
+            self._due += (moment - self._latest).total_seconds() / self._speed
+            self._latest = moment
+        return self._due - self._now()
+
+
+class Feed:
+    """Appends the rows that the log does not hold yet, and then a flush."""
+
+    def __init__(self, log: Log, spool: Spool, clock: Clock | None = None) -> None:
+        self._log, self._clock, self._values = log, clock, iter(spool)
+        self._sent, flushed = self._skip_consumed()
+        self.left = spool.count - self._sent
+        self._next = next(self._values, None)
+        self.done = flushed and not self.left
+
+    def step(self) -> float:
+        """Appends all that is due. Returns the seconds until more is."""
+        wait = 0.0
+        while not self.done and wait <= 0:
+            entries: list[Entry] = []
+            while self._next and len(entries) < CHUNK and (wait := self._wait(self._next)) <= 0:
+                self._sent, self.left = self._sent + 1, self.left - 1
+                entries.append((b"%b%d" % (KEY, self._sent), self._next))
+                self._next = next(self._values, None)
+            if not self.left:
+                entries.append((FLUSH_KEY, FLUSH.model_dump_json().encode()))
+                self.done = True
+            if entries:
+                self._log.append("segments", entries)
+        return max(wait, 0)
+
+    def _wait(self, value: bytes) -> float:
+        if self._clock is None:
+            return 0
+        return self._clock.seconds_until(datetime.fromisoformat(json.loads(value)["time"]))
+
+    def _skip_consumed(self) -> tuple[int, bool]:
+        """The log is the record of what was consumed; the input must begin with exactly that."""
+        sent, flushed = 0, False
+        for record in self._log.scan("segments", 0, self._log.end("segments")):
+            if record.key == FLUSH_KEY:
+                flushed = True
+            elif record.key == b"%b%d" % (KEY, sent + 1):
+                sent, flushed, value = sent + 1, False, next(self._values, None)
+                if value is None or (value != record.value and _gist(value) != _gist(record.value)):
+                    raise InputError(
+                        f"the input {'differs' if value else 'ends'} at pair {sent}, where this run "
+                        f"consumed {json.loads(record.value)['source'][:40]!r}: give the earlier "
+                        "input first and the new after it, or use a new --run"
+                    )
+        return sent, flushed
+
+
+def end_of_replay(log: Log) -> int:
+    """The position after a feed's last flush."""
+    for end in range(log.end("segments"), 0, -CHUNK):
+        records = log.scan("segments", max(end - CHUNK, 0), end)
+        if flushes := [record.position for record in records if record.key == FLUSH_KEY]:
+            return flushes[-1] + 1
+    return 0
+
+
+def _gist(value: bytes) -> dict[str, str]:
+    """Without the time of day, which moves when a day that has no times gains rows."""
+    fields = json.loads(value)
+    return fields | {"time": (fields["time"] or "")[:10]}

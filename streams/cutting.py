@@ -1,0 +1,125 @@
+"""The rules that cut segments into batches, for the embedded log and for Faust alike."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from streams.errors import StreamError
+from streams.log import Log, Record
+from streams.segments import Flush, Segment, parse, sitting_day
+
+Kind = Literal["update", "stage"]
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    stage: int | Literal["day"]
+    updates: bool  # also a batch for each sentence, ahead of the stage that holds it
+
+    def __str__(self) -> str:
+        return f"--stage {self.stage} {'with' if self.updates else 'without'} sentence updates"
+
+
+class Batch(BaseModel):
+    """Names a range of the segments topic; 3,000 pairs would not fit in a Kafka message."""
+
+    kind: Kind
+    start: int
+    end: int  # exclusive
+    flushed: bool = False
+    counted: int  # fit segments before `end`
+    opened: tuple[int, int]  # `end` and `counted` of the last stage: where a cutter resumes
+    rule: Rule
+    log: str
+
+    @property
+    def order(self) -> tuple[int, bool]:
+        """Rises along the topic, except for a batch that was sent twice."""
+        return self.end, self.kind == "stage"
+
+    def check(self, rule: Rule, log: Log) -> None:
+        if self.log != log.identity:
+            raise StreamError("a topic of this stream was deleted and made again; use a new stream")
+        if self.rule != rule:
+            raise StreamError(f"stage or strategy: this log was cut by {self.rule}, not {rule}")
+
+
+def last_batch(log: Log) -> Batch | None:
+    end = log.end("batches")
+    records = list(log.scan("batches", max(end - 1, 0), end))
+    return Batch.model_validate_json(records[0].value) if records else None
+
+
+class Cutter:
+    """Keeps nothing of its own: it resumes from its last batch, and rereads one stage at most."""
+
+    def __init__(self, log: Log, rule: Rule) -> None:
+        self.log, self.rule = log, rule
+        last = last_batch(log)
+        if last:
+            last.check(rule, log)
+        self._sent = last.order if last else (0, True)
+        self._opened = last.opened if last else (0, 0)
+        self.position, self._counted = self._opened
+        self._updated = self.position
+        self._day: date | None = None
+        self._ready: list[Batch] = []
+
+    def feed(self, record: Record) -> None:
+        """Records may come again, or with gaps, which are filled from the log."""
+        if record.position > self.position:
+            self._read_up_to(record.position)
+        if record.position >= self.position:
+            self._cut(record)
+
+    def publish(self) -> None:
+        if self._ready:
+            self.log.append("batches", [(None, b.model_dump_json().encode()) for b in self._ready])
+            self._ready = []
+
+    def catch_up(self) -> None:
+        self._read_up_to(self.log.end("segments"))
+        self.publish()
+
+    def _read_up_to(self, end: int) -> None:
+        for record in self.log.scan("segments", self.position, end):
+            self._cut(record)
+            if len(self._ready) >= 1000:
+                self.publish()
+        self.position = max(self.position, end)
+
+    def _cut(self, record: Record) -> None:
+        event, self.position = parse(record), record.position + 1
+        if type(event) is Flush:
+            self._emit("stage", self.position, flushed=True)
+        elif type(event) is Segment:
+            if self.rule.stage == "day" and event.time:
+                day = sitting_day(event.time)
+                # Only a later day closes the stage: a late edit to yesterday's text joins today.
+                if self._day and day > self._day:
+                    self._emit("stage", record.position)
+                self._day = max(day, self._day or day)
+            self._counted += 1
+            if self.rule.updates:
+                self._emit("update", self.position)
+            if self._counted - self._opened[1] == self.rule.stage:
+                self._emit("stage", self.position)
+
+    def _emit(self, kind: Kind, end: int, flushed: bool = False) -> None:
+        start, self._updated = self._updated, end
+        if kind == "stage":
+            start, self._opened, self._day = self._opened[0], (end, self._counted), None
+        batch = Batch(
+            kind=kind,
+            start=start,
+            end=end,
+            flushed=flushed,
+            counted=self._counted,
+            opened=self._opened,
+            rule=self.rule,
+            log=self.log.identity,
+        )
+        if batch.order > self._sent:
+            self._ready.append(batch)

@@ -1,0 +1,129 @@
+"""What the evaluations topic holds. A restart may repeat an event; each has a natural key."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+Counts = list[int]  # sacrebleu's additive statistics: 10 for BLEU, 18 for chrF, 2 for TER
+WallTime = Annotated[datetime, Field(default_factory=lambda: datetime.now(UTC))]
+
+
+class Claim(BaseModel):
+    """The topic's first event: which trainer the stream belongs to, and what it runs."""
+
+    type: Literal["claim"] = "claim"
+    trainer: str
+    log: str
+    base_sha256: str
+    settings: dict[str, Any]  # those that decide weights and outputs
+    signatures: dict[str, str]  # sacrebleu's, for every score in the stream
+
+
+class Scored(BaseModel):
+    """One segment, as translated before it was learned."""
+
+    type: Literal["scored"] = "scored"
+    position: int
+    id: str
+    time: datetime
+    wall_time: WallTime
+    stage: int
+    version: int
+    source: str
+    target: str
+    output: str
+    baseline: str
+    repeat: bool  # its source was seen before
+    revises: int | None  # the position that it supersedes
+    counts: Counts
+    baseline_counts: Counts
+
+
+class SetAside(BaseModel):
+    type: Literal["set_aside"] = "set_aside"
+    position: int
+    wall_time: WallTime
+    reason: str
+    excerpt: str
+
+
+class Comparison(BaseModel):
+    """The adapting model beside the frozen one. Scores are absent where there is no text."""
+
+    segments: int = 0
+    bleu: float | None = None
+    chrf: float | None = None
+    ter: float | None = None
+    baseline_bleu: float | None = None
+    baseline_chrf: float | None = None
+    baseline_ter: float | None = None
+    gain: float | None = None  # in BLEU
+
+
+class StageReport(Comparison):
+    """A stage's scores before it was learned, and how learning it went."""
+
+    type: Literal["stage"] = "stage"
+    stage: int
+    time: datetime  # of its last segment
+    wall_time: WallTime
+    version: int  # after learning it
+    new_segments: int  # whose source was not seen before
+    new_gain: float | None
+    loss: float | None  # per target token
+    steps: int
+    skipped_steps: int
+    too_long: int
+    translate_seconds: float
+    baseline_seconds: float
+    train_seconds: float
+
+
+class HeldOutLine(BaseModel):
+    type: Literal["test_output"] = "test_output"
+    name: str
+    version: int
+    line: int
+    source: str
+    target: str
+    output: str
+
+
+class HeldOutReport(Comparison):
+    """A test set under one version. Volatility is against the version tested before it."""
+
+    type: Literal["test"] = "test"
+    name: str
+    version: int
+    wall_time: WallTime
+    learned: int
+    changed_lines: int | None
+    changed_bleu: float | None
+
+
+class Progress(BaseModel):
+    """Totals so far."""
+
+    type: Literal["progress"] = "progress"
+    wall_time: WallTime
+    position: int = 0  # in the segments topic
+    counted: int = 0  # the cutter's count of segments before that position
+    learned: int = 0
+    set_aside: int = 0
+    duplicates: int = 0
+    revisions: int = 0
+    too_long: int = 0
+    skipped_steps: int = 0
+    stages: int = 0
+    version: int = 0
+    weights_sha256: str | None = None  # known at checkpoints
+    scores: Comparison = Comparison()
+    new_scores: Comparison = Comparison()
+    tests: dict[str, HeldOutReport] = {}
+
+
+Evaluation = Claim | Scored | SetAside | StageReport | HeldOutLine | HeldOutReport | Progress
+EVALUATION: TypeAdapter[Evaluation] = TypeAdapter(
+    Annotated[Evaluation, Field(discriminator="type")]
+)

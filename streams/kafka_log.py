@@ -1,0 +1,232 @@
+"""The log on Kafka: a topic of one partition each, read by position and without groups."""
+
+import hashlib
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeVar
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.admin import ConfigResource
+from kafka.structs import OffsetAndMetadata
+
+from streams.connection import Connection
+from streams.errors import StreamError
+from streams.log import TOPICS, Entry, Record, Topic
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+LARGEST_RECORD = 32 << 20  # far above any fit segment, so that an unfit one is shown, not lost
+TOPIC_SETTINGS = {
+    "retention.ms": "-1",  # the log is the truth, and is kept
+    "retention.bytes": "-1",
+    "cleanup.policy": "delete",  # that is, no compaction
+    "flush.messages": "1",  # a lone broker has no replica to fall back on
+    "message.timestamp.type": "LogAppendTime",  # a clock that senders can't set
+    "compression.type": "uncompressed",  # whatever a sender used, our clients can read it
+    "max.message.bytes": str(LARGEST_RECORD),
+}
+ANSWER_WITHIN_MS = 3000  # after this we say that the broker is away
+CHECK_EVERY = 2.0  # seconds between checks that the topics are still the same ones
+
+
+class KafkaLog:
+    def __init__(
+        self, connection: Connection, *, create: bool = True, patient: bool = True
+    ) -> None:
+        """A patient log waits for a broker that is away; otherwise that is an error."""
+        self.connection, self._patient = connection, patient
+        self._options = _client_options(connection)
+        self._readers: dict[Topic, _Reader] = {}
+        if create:
+            self._retry(self._prepare_topics)
+        self.identity = self._retry(self._identify)
+        self._checked = time.monotonic()
+
+    def append(self, topic: Topic, entries: Sequence[Entry]) -> None:
+        self.check()
+        producer, name = self._retry(lambda: self._producer), self.connection.topic(topic)
+        self._retry(lambda: producer.partitions_for(name))
+        sent = [producer.send(name, value, key, partition=0) for key, value in entries]
+        while True:  # the producer goes on trying by itself, without making duplicates
+            with suppress(errors.KafkaTimeoutError):
+                producer.flush(ANSWER_WITHIN_MS / 1000)
+                break
+            self.check()
+        if failed := next((future for future in sent if not future.succeeded()), None):
+            raise StreamError(f"{name}: Kafka refused a record: {failed.exception!r}")
+
+    def end(self, topic: Topic) -> int:
+        reader = self._reader(topic)
+        return self._retry(reader.end)
+
+    def poll(self, topic: Topic, start: int, timeout: float = 0) -> list[Record]:
+        return self._take(topic, start, None, timeout)
+
+    def scan(self, topic: Topic, start: int, end: int) -> Iterator[Record]:
+        while start < end:
+            yield from self._take(topic, start, end, 1)
+            start = self._reader(topic).position
+
+    def start_group_at(self, group: str, topic: Topic, position: int) -> None:
+        """For Faust, which can begin only at its group's offset."""
+
+        def commit() -> None:
+            offsets = {self._reader(topic).partition: OffsetAndMetadata(position, "", -1)}
+            for error in self._admin.alter_group_offsets(group, offsets).values():
+                if error is not errors.NoError:
+                    raise error()
+
+        self._retry(commit)
+
+    def check(self) -> None:
+        """Waits while the broker is away, and refuses topics that are no longer the same."""
+        if time.monotonic() - self._checked > CHECK_EVERY:
+            if self._retry(self._identify) != self.identity:
+                raise StreamError(f"a topic of {self.connection.stream} was deleted and made again")
+            self._checked = time.monotonic()
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.consumer.close(timeout_ms=200)
+        if "_producer" in vars(self):
+            self._producer.close(timeout=1)
+        if "_admin" in vars(self):
+            self._admin.close()
+
+    @cached_property
+    def _admin(self) -> KafkaAdminClient:
+        return KafkaAdminClient(**self._options, request_timeout_ms=ANSWER_WITHIN_MS)
+
+    @cached_property
+    def _producer(self) -> KafkaProducer:
+        return KafkaProducer(
+            **self._options,
+            allow_auto_create_topics=False,
+            enable_idempotence=True,
+            max_in_flight_requests_per_connection=1,
+            delivery_timeout_ms=2**31 - 1,
+            max_block_ms=ANSWER_WITHIN_MS,
+            max_request_size=LARGEST_RECORD,
+            batch_size=1 << 19,
+            linger_ms=1000,  # `append` flushes, so nothing waits this long
+        )
+
+    def _reader(self, topic: Topic) -> "_Reader":
+        if topic not in self._readers:
+            name = self.connection.topic(topic)
+            self._readers[topic] = self._retry(lambda: _Reader(name, self._options))
+        return self._readers[topic]
+
+    def _take(self, topic: Topic, start: int, end: int | None, timeout: float) -> list[Record]:
+        reader = self._reader(topic)
+        records = self._retry(lambda: reader.take(start, end, timeout))
+        self.check()
+        return records
+
+    def _prepare_topics(self) -> None:
+        names = [self.connection.topic(topic) for topic in TOPICS]
+        known = self._admin.describe_topics(names)
+        for name in [topic["name"] for topic in known if topic["error_code"]]:
+            with suppress(errors.TopicAlreadyExistsError):  # another role was quicker
+                self._admin.create_topics({name: {"num_partitions": 1, "configs": TOPIC_SETTINGS}})
+        self._admin.wait_for_topics(names)
+        # A sender that came first may have had the broker make a topic, with a week's retention.
+        found = self._admin.describe_configs([ConfigResource("topic", name) for name in names])
+        for name, settings in found["topic"].items():
+            if any(settings.get(k, {}).get("value") != v for k, v in TOPIC_SETTINGS.items()):
+                answer = self._admin.alter_configs([ConfigResource("topic", name, TOPIC_SETTINGS)])
+                if answer["topic"][name] != "OK":
+                    raise StreamError(f"{name}: can't set its retention: {answer['topic'][name]}")
+
+    def _identify(self) -> str:
+        topics = self._admin.describe_topics([self.connection.topic(topic) for topic in TOPICS])
+        for topic in topics:
+            error = errors.for_code(topic["error_code"])
+            if error is errors.UnknownTopicOrPartitionError:
+                raise StreamError(f"{topic['name']}: no such topic; it was deleted, or never made")
+            if error is not errors.NoError:
+                raise error(topic["name"])
+            if len(topic["partitions"]) != 1:
+                raise StreamError(f"{topic['name']}: order needs one partition, and it has more")
+        ids = sorted(str(topic["topic_id"]) for topic in topics)
+        return hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16]
+
+    def _retry(self, action: Callable[[], T]) -> T:
+        waited, servers = False, self.connection.servers
+        while True:
+            try:
+                result = action()
+            except errors.KafkaError as error:
+                if not (self._patient and _may_pass(error)):
+                    raise StreamError(f"Kafka at {servers}: {error}") from error
+                if not waited:
+                    logger.warning("waiting for Kafka at %s (%s)", servers, error)
+                waited = True
+                time.sleep(0.3)
+            else:
+                if waited:
+                    logger.warning("Kafka at %s is back", servers)
+                return result
+
+
+class _Reader:
+    """One topic's consumer, which keeps what it fetched ahead of the caller."""
+
+    def __init__(self, name: str, options: dict[str, Any]) -> None:
+        self.partition = TopicPartition(name, 0)
+        self.consumer = KafkaConsumer(
+            **options,
+            allow_auto_create_topics=False,
+            auto_offset_reset="none",  # records that are gone are an error, not a place to skip
+            enable_auto_commit=False,
+            isolation_level="read_committed",
+            max_poll_records=2000,
+        )
+        self.consumer.assign([self.partition])
+        self.position = -1
+        self._ahead: deque[Record] = deque()
+
+    def end(self) -> int:
+        return self.consumer.end_offsets([self.partition], ANSWER_WITHIN_MS)[self.partition]
+
+    def take(self, start: int, end: int | None, timeout: float) -> list[Record]:
+        if start != self.position:
+            self._ahead.clear()
+            self.consumer.seek(self.partition, start)
+        if not self._ahead:
+            fetched = self.consumer.poll(timeout * 1000).get(self.partition, [])
+            self._ahead.extend(
+                Record(r.offset, r.timestamp / 1000, r.key, r.value or b"") for r in fetched
+            )
+        taken = []
+        while self._ahead and (end is None or self._ahead[0].position < end):
+            taken.append(self._ahead.popleft())
+        # Transactions leave gaps between offsets, which only the consumer's position shows.
+        reached = self._ahead[0].position if self._ahead else self.consumer.position(self.partition)
+        self.position = reached if end is None else min(reached, end)
+        return taken
+
+
+def _may_pass(error: errors.KafkaError) -> bool:
+    return error.retriable or isinstance(error, errors.KafkaTimeoutError)
+
+
+def _client_options(connection: Connection) -> dict[str, Any]:
+    context, login = connection.security.tls_context(), connection.security.login()
+    options = {
+        "bootstrap_servers": connection.servers.split(","),
+        "bootstrap_timeout_ms": ANSWER_WITHIN_MS,
+        "reconnect_backoff_max_ms": 1000,
+        "metrics_enabled": False,
+        "security_protocol": ("SASL_" if login else "") + ("SSL" if context else "PLAINTEXT"),
+        "ssl_context": context,
+    }
+    if login:
+        options |= {"sasl_plain_username": login[0], "sasl_plain_password": login[1]}
+        options["sasl_mechanism"] = connection.security.mechanism
+    return options

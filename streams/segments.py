@@ -1,0 +1,91 @@
+"""What the segments topic holds, and which records are set aside."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+
+from streams.log import Record
+
+LONGEST_TEXT = 10_000  # characters
+CLOCK_SLACK = 24 * 3600  # seconds that a segment's time may lie after its arrival
+_NO_NUL = r"^[^\x00]*$"
+_EARLIEST = datetime(1000, 1, 1, tzinfo=UTC).timestamp()
+_NIGHT_ENDS = timedelta(hours=5)
+
+Text = Annotated[
+    str,
+    StringConstraints(
+        strip_whitespace=True, min_length=1, max_length=LONGEST_TEXT, pattern=_NO_NUL
+    ),
+]
+Id = Annotated[
+    str, Field(min_length=1, max_length=200, pattern=_NO_NUL, coerce_numbers_to_str=True)
+]
+
+
+class Segment(BaseModel):
+    """A finished translation. Other keys are ignored."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    type: Literal["segment"] = "segment"
+    id: Id | None = None
+    """Sent again with the same text it counts once; with other text it is a revision."""
+    time: datetime | None = None
+    """When it was said or translated; UTC if no zone is given, and its arrival if absent."""
+    source: Text
+    target: Text
+
+
+class Flush(BaseModel):
+    """Closes the open stage, however few segments it holds."""
+
+    type: Literal["flush"]
+
+
+FLUSH = Flush(type="flush")
+
+
+@dataclass(frozen=True)
+class Unfit:
+    reason: str
+
+
+def parse(record: Record) -> Segment | Flush | Unfit:
+    """Depends on the record alone, so that every reader, at any later time, agrees."""
+    try:
+        segment = _validate(record.value)
+    except ValidationError as error:
+        return FLUSH if _is_flush(record.value) else Unfit(_reason(error))
+    moment = segment.time
+    if moment is None:
+        segment.time = datetime.fromtimestamp(record.written, UTC)
+        return segment
+    if moment.tzinfo is None:
+        moment = segment.time = moment.replace(tzinfo=UTC)
+    if _EARLIEST < moment.timestamp() < record.written + CLOCK_SLACK:
+        return segment
+    return Unfit(f"time: {moment.date()} is in the future, or implausibly old")
+
+
+def sitting_day(moment: datetime) -> date:
+    """A sitting that passes midnight still belongs to the day on which it began."""
+    return (moment - _NIGHT_ENDS).date() if moment.year > 1 else moment.date()
+
+
+_validate = Segment.__pydantic_validator__.validate_json
+
+
+def _is_flush(value: bytes) -> bool:
+    try:
+        return bool(Flush.model_validate_json(value))
+    except ValidationError:
+        return False
+
+
+def _reason(error: ValidationError) -> str:
+    first = error.errors()[0]
+    plain = {"string_too_short": "empty", "string_pattern_mismatch": "holds a NUL character"}
+    return ": ".join([*map(str, first["loc"]), plain.get(first["type"], first["msg"])])

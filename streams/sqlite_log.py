@@ -1,0 +1,57 @@
+"""The embedded log: a table for each topic, in one SQLite file."""
+
+import sqlite3
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from streams.log import TOPICS, Entry, Record, Topic
+
+PAGE = 2000  # records read at a time
+
+
+class SqliteLog:
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
+        self._db.execute("PRAGMA synchronous = FULL")
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'log'").fetchone():
+            self._create()
+        (self.identity,) = self._db.execute("SELECT identity FROM log").fetchone()
+
+    def _create(self) -> None:
+        self._db.execute("PRAGMA journal_mode = WAL")
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            for topic in TOPICS:
+                columns = "position INTEGER PRIMARY KEY, written REAL, key BLOB, value BLOB"
+                self._db.execute(f"CREATE TABLE IF NOT EXISTS {topic} ({columns})")
+            identity = uuid.uuid4().hex[:16]
+            self._db.execute(f"CREATE TABLE IF NOT EXISTS log AS SELECT '{identity}' AS identity")
+
+    def append(self, topic: Topic, entries: Sequence[Entry]) -> None:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            now, first = time.time(), self.end(topic)
+            rows = [(first + i, now, key, value) for i, (key, value) in enumerate(entries)]
+            self._db.executemany(f"INSERT INTO {topic} VALUES (?, ?, ?, ?)", rows)
+
+    def end(self, topic: Topic) -> int:
+        return self._db.execute(f"SELECT max(position) + 1 FROM {topic}").fetchone()[0] or 0
+
+    def poll(self, topic: Topic, start: int, timeout: float = 0) -> list[Record]:
+        deadline = time.monotonic() + timeout
+        while not (found := self._page(topic, start, start + PAGE)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return found
+
+    def scan(self, topic: Topic, start: int, end: int) -> Iterator[Record]:
+        for first in range(start, end, PAGE):
+            yield from self._page(topic, first, min(first + PAGE, end))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _page(self, topic: Topic, start: int, end: int) -> list[Record]:
+        query = f"SELECT * FROM {topic} WHERE position >= ? AND position < ? ORDER BY position"
+        return list(map(Record._make, self._db.execute(query, (start, end))))

@@ -1,0 +1,88 @@
+"""Model folders as Transformers saves them, on disk or on the hub."""
+
+import json
+import pickle
+from pathlib import Path
+
+import huggingface_hub
+import safetensors.torch
+import torch
+
+from trainer.errors import ModelError
+from trainer.formats import marian, t5
+from trainer.model import Weights
+from trainer.settings import ModelOptions
+from trainer.translator import Origin, Translator
+
+FAMILIES = {"t5": t5, "marian": marian}
+JSON_FILES = [
+    "config.json",
+    "generation_config.json",
+    "special_tokens_map.json",
+    "target_vocab.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+]
+
+
+def load(name: str, pair: tuple[str, str], options: ModelOptions) -> Translator:
+    if options.tokenizer:
+        raise ModelError(f"{name}: --tokenizer is for OpenNMT-py checkpoints; this has its own")
+    folder = _fetch(name, [*JSON_FILES, "*.spm"])
+    files = {}
+    for file in JSON_FILES:
+        if (folder / file).exists():
+            try:
+                files[file] = json.loads((folder / file).read_bytes())
+            except ValueError as error:
+                raise ModelError(f"{name}: {file} is not JSON: {error}") from error
+    try:
+        kind = files["config.json"]["model_type"]
+        if kind not in FAMILIES:
+            raise ModelError(f"{name}: model_type is {kind}; keepup runs t5 and marian")
+        family = FAMILIES[kind]
+        # Text first: a wrong pair is refused before the weights are downloaded.
+        source, target = family.vocabularies(name, folder, files, pair, options)
+        model = family.model(name, files["config.json"], _weights(name))
+        return Translator(model, source, target, Origin(kind, pair, files))
+    except KeyError as error:
+        raise ModelError(f"{name}: {error.args[0]} is missing") from error
+
+
+def save(translator: Translator, folder: Path) -> None:
+    if translator.origin.format not in FAMILIES:
+        raise ModelError("this model came from OpenNMT-py; export it with --opennmt")
+    weights, files = FAMILIES[translator.origin.format].export(translator)
+    config = files["config.json"] | {"dtype": "float32"}
+    config.pop("torch_dtype", None)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in (files | {"config.json": config}).items():
+        encoded = content if isinstance(content, bytes) else json.dumps(content).encode()
+        (folder / name).write_bytes(encoded)
+    safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def _fetch(name: str, patterns: list[str]) -> Path:
+    if Path(name).is_dir():
+        return Path(name)
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise ModelError(f"{name}: not a file or folder, and the hub says: {cause}") from error
+
+
+def _weights(name: str) -> Weights:
+    weights: Weights = {}
+    try:
+        for file in _fetch(name, ["model*.safetensors"]).glob("model*.safetensors"):
+            weights |= safetensors.torch.load_file(file)
+        if not weights:  # many OPUS-MT models have only this
+            file = _fetch(name, ["pytorch_model.bin"]) / "pytorch_model.bin"
+            weights = torch.load(file, map_location="cpu", weights_only=True)
+    except FileNotFoundError as error:
+        raise ModelError(f"{name}: no model.safetensors or pytorch_model.bin") from error
+    except (safetensors.SafetensorError, RuntimeError, pickle.UnpicklingError, OSError) as error:
+        raise ModelError(f"{name}: {file.name} is cut off or damaged") from error
+    return weights

@@ -1,0 +1,34 @@
+"""Choosing a device and a precision."""
+
+import ctypes
+import platform
+
+import torch
+
+from trainer.errors import ModelError
+from trainer.settings import Precision
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ModelError(f"device: there is no {name} on this machine; use auto or cpu")
+    return device
+
+
+def uses_bf16(device: torch.device, precision: Precision) -> bool:
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_freed_memory() -> None:
+    """glibc unmaps each large tensor when it is freed, and the next step faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 1 << 30)

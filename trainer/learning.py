@@ -1,0 +1,188 @@
+"""Updates: one stage at a time (Knowles et al. 2024) or one sentence (Etchegoyhen et al. 2021)."""
+
+import random
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from trainer.loss import cross_entropy
+from trainer.packing import Ids, fill_batches, pack
+from trainer.settings import Online, Stages, Training
+from trainer.translator import Translator
+
+Pair = tuple[str, str]
+Example = tuple[Ids, Ids]
+
+# Default rates. All but SGD move each weight by about the rate itself, so theirs are shares of a
+# typical weight: T5's are ten times as large as those of a Transformer trained with Adam.
+STAGE_RATES = {"sgd": 0.1, "adam": 5e-4, "adagrad": 1e-3, "rmsprop": 1e-4}
+SENTENCE_RATES = {"sgd": 0.02, "adam": 1e-4, "adagrad": 1e-3, "rmsprop": 1e-4}
+
+
+@dataclass
+class Outcome:
+    loss: float = 0.0  # summed over `tokens`
+    tokens: int = 0
+    steps: int = 0
+    skipped_steps: int = 0  # their loss or gradient was not finite
+    too_long: int = 0  # pairs
+    grew: bool = False
+
+    @property
+    def changed_weights(self) -> bool:
+        return self.steps > 0 or self.grew
+
+
+class Learner:
+    """Changes a translator's weights. The same pairs and seed give the same change."""
+
+    def __init__(self, translator: Translator) -> None:
+        self.translator = translator
+        self._online: torch.optim.Optimizer | None = None
+        self._restored: dict[str, Any] = {}
+
+    @property
+    def optimizer_state(self) -> dict[str, Any]:
+        """Of sentence updates. A stage's optimiser ends with the stage."""
+        return self._online.state_dict() if self._online else self._restored
+
+    @optimizer_state.setter
+    def optimizer_state(self, state: dict[str, Any]) -> None:
+        self._online, self._restored = None, state
+
+    def learn_stage(
+        self,
+        pairs: Sequence[Pair],
+        settings: Stages,
+        seed: int = 0,
+        on_step: Callable[[float], None] = lambda share_done: None,
+    ) -> Outcome:
+        examples, outcome = self._prepare(pairs, settings, seed)
+        optimizer = self._optimizer(settings, STAGE_RATES)
+        shuffler = random.Random(seed)
+        lengths = [len(target) - len(self.translator.target.prefix) for _, target in examples]
+        for epoch in range(settings.epochs):
+            order = sorted(range(len(examples)), key=lambda i: (lengths[i], shuffler.random()))
+            batches = list(fill_batches(order, lengths, settings.batch_tokens, padded=False))
+            shuffler.shuffle(batches)
+            for first in range(0, len(batches), settings.accumulation):
+                group = batches[first : first + settings.accumulation]
+                chosen = [[examples[index] for index in batch] for batch in group]
+                self._step(chosen, optimizer, settings, outcome)
+                on_step((epoch + (first + len(group)) / len(batches)) / settings.epochs)
+        return outcome
+
+    def learn_sentence(self, pair: Pair, settings: Online, seed: int = 0) -> Outcome:
+        examples, outcome = self._prepare([pair], settings, seed)
+        if self._online is None:
+            self._online = self._optimizer(settings, SENTENCE_RATES)
+            self._restore(self._online)
+        if examples:
+            self._step([examples], self._online, settings, outcome)
+        return outcome
+
+    def _prepare(
+        self, pairs: Sequence[Pair], settings: Training, seed: int
+    ) -> tuple[list[Example], Outcome]:
+        torch.manual_seed(seed)
+        translator = self.translator
+        source, target = translator.source, translator.target
+        frame = max(len(side.prefix) + len(side.suffix) for side in (source, target))
+        longest = min(settings.max_length, translator.model.arch.longest_sequence - frame)
+        split = [
+            (translator.split_source(s), target.split(re.sub(r"[ \t\r\n]+", " ", t)))
+            for s, t in pairs
+        ]
+        fitting = [(s, t) for s, t in split if max(len(s), len(t)) <= longest]
+        grew = translator.grow(*(list(chain(*(pair[i] for pair in fitting))) for i in (0, 1)))
+        if grew:  # the optimiser holds the tables that were replaced
+            self.optimizer_state = self.optimizer_state
+        examples: list[Example] = [(source.frame(s), target.frame(t)) for s, t in fitting if s]
+        return examples, Outcome(too_long=len(pairs) - len(fitting), grew=grew)
+
+    def _optimizer(self, settings: Training, rates: dict[str, float]) -> torch.optim.Optimizer:
+        weights = list(self.translator.model.parameters())
+        rate = settings.learning_rate or rates[settings.optimizer] * (
+            1 if settings.optimizer == "sgd" else self.translator.model.typical_weight()
+        )
+        match settings.optimizer:
+            case "sgd":
+                return torch.optim.SGD(weights, rate)
+            case "adam":
+                return torch.optim.Adam(weights, rate, settings.betas, fused=True)
+            case "adagrad":
+                return torch.optim.Adagrad(weights, rate)
+            case "rmsprop":
+                return torch.optim.RMSprop(weights, rate)
+
+    def _restore(self, optimizer: torch.optim.Optimizer) -> None:
+        """Loads the kept rate and moments, with zeros for rows that the vocabulary has gained since."""
+        if not self._restored:
+            return
+        weights = optimizer.param_groups[0]["params"]
+        for index, moments in self._restored["state"].items():
+            for name, moment in moments.items():
+                if moment.ndim and (gained := len(weights[index]) - len(moment)):
+                    moments[name] = F.pad(moment, (0, 0) * (moment.ndim - 1) + (0, gained))
+        optimizer.load_state_dict(self._restored)
+        self._restored = {}
+
+    def _step(
+        self,
+        batches: list[list[Example]],
+        optimizer: torch.optim.Optimizer,
+        settings: Training,
+        outcome: Outcome,
+    ) -> None:
+        model = self.translator.model
+        loss, tokens = self._gradients(batches, settings)
+        weights = [weight for weight in model.parameters() if weight.grad is not None]
+        for weight in weights:
+            weight.grad = weight.grad.to_dense()  # type: ignore[union-attr]
+        if settings.clip_value:
+            torch.nn.utils.clip_grad_value_(weights, settings.clip_value)
+        norm = torch.nn.utils.get_total_norm([w.grad for w in weights if w.grad is not None])
+        if (loss + norm).isfinite():
+            if 0 < settings.clip_norm < norm:
+                torch.nn.utils.clip_grads_with_norm_(weights, settings.clip_norm, norm)
+            optimizer.step()
+            outcome.loss += float(loss)
+            outcome.tokens += tokens
+            outcome.steps += 1
+        else:
+            outcome.skipped_steps += 1
+        model.zero_grad()
+
+    def _gradients(
+        self, batches: list[list[Example]], settings: Training
+    ) -> tuple[torch.Tensor, int]:
+        """Of the mean loss per token. Returns the summed loss, and the tokens."""
+        given = len(self.translator.target.prefix)
+        tokens = sum(len(target) - given for batch in batches for _, target in batch)
+        while True:
+            self.translator.model.zero_grad()
+            try:
+                losses = [self._backward(batch, settings, tokens) for batch in batches]
+                return torch.stack(losses).sum(), tokens
+            except torch.OutOfMemoryError:  # the gradients are incomplete, so begin the step again
+                if all(len(batch) == 1 for batch in batches):
+                    raise
+                batches = [half for batch in batches for half in (batch[::2], batch[1::2]) if half]
+
+    def _backward(self, batch: list[Example], settings: Training, tokens: int) -> torch.Tensor:
+        model, given = self.translator.model, len(self.translator.target.prefix)
+        sources, targets = zip(*batch, strict=True)
+        labels, layout = pack([target[1:] for target in targets], model.device)
+        with self.translator.autocast():
+            states = model(sources, [target[:-1] for target in targets], settings.dropout)
+            if given > 1:  # a forced prefix is never predicted
+                free = layout.cells % layout.length >= given - 1
+                states, labels = states[free], labels[free]
+            loss = cross_entropy(model, states, labels, settings.label_smoothing)
+        (loss / tokens).backward()
+        return loss.detach()

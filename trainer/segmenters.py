@@ -1,0 +1,92 @@
+"""Text into subword pieces and back, by SentencePiece or by OpenNMT's tokeniser."""
+
+import re
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import pyonmttok
+import sentencepiece
+from sentencepiece import sentencepiece_model_pb2
+
+NO_BREAK_SPACES = "\u00a0\u202f"
+
+
+class Segmenter(Protocol):
+    def split(self, text: str) -> list[str]: ...
+
+    def join(self, pieces: list[str]) -> str: ...
+
+    def spell(self, piece: str) -> list[str]:
+        """The same text as one piece for each character."""
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """A segmenter as data. The kinds are named after OpenNMT-py's transforms."""
+
+    kind: Literal["sentencepiece", "bpe", "onmt_tokenize"]
+    model: bytes  # a SentencePiece model or BPE codes
+    subword_type: str = ""  # onmt_tokenize's: "bpe" or "sentencepiece"
+    options: dict[str, Any] = field(default_factory=dict)  # onmt_tokenize's
+
+    def build(self) -> Segmenter:
+        if self.kind == "sentencepiece":
+            return _SentencePiece(self.model)
+        if self.kind == "bpe":  # subword-nmt's convention
+            options = {"mode": "space", "joiner": "@@", "joiner_annotate": True}
+            return _OpenNmt(self.model, "bpe", options)
+        return _OpenNmt(self.model, self.subword_type, self.options)
+
+
+class _SentencePiece:
+    def __init__(self, model: bytes) -> None:
+        self._start = sentencepiece.SentencePieceProcessor(model_proto=model)
+        mid_word = sentencepiece_model_pb2.ModelProto.FromString(model)
+        mid_word.normalizer_spec.add_dummy_prefix = False
+        self._middle = sentencepiece.SentencePieceProcessor(
+            model_proto=mid_word.SerializeToString()
+        )
+
+    def split(self, text: str) -> list[str]:
+        # SentencePiece would make plain spaces of these, and French typography needs them.
+        first, *rest = re.split(f" ?([{NO_BREAK_SPACES}])[ {NO_BREAK_SPACES}]*", text)
+        pieces = self._start.encode(first, out_type=str)
+        for space, part in zip(rest[::2], rest[1::2], strict=True):
+            pieces += [space, *self._middle.encode(part, out_type=str)]
+        return pieces
+
+    def join(self, pieces: list[str]) -> str:
+        return self._start.decode_pieces(pieces) if pieces else ""
+
+    def spell(self, piece: str) -> list[str]:
+        return list(piece)
+
+
+class _OpenNmt:
+    def __init__(self, model: bytes, subword_type: str, options: dict[str, Any]) -> None:
+        with tempfile.TemporaryDirectory() as folder:  # it reads models only from files
+            path = Path(folder, "model")
+            path.write_bytes(model)
+            key = "bpe_model_path" if subword_type == "bpe" else "sp_model_path"
+            self._tokenizer = pyonmttok.Tokenizer(**options, **{key: str(path)})
+        used = self._tokenizer.options
+        self._joiner = used["joiner"] if used["joiner_annotate"] else ""
+
+    def split(self, text: str) -> list[str]:
+        # These three are markup to the tokeniser: a feature separator and placeholder brackets.
+        plain = text.translate(str.maketrans("￨｟｠", "|()"))
+        return self._tokenizer.tokenize(plain, training=False)[0]
+
+    def join(self, pieces: list[str]) -> str:
+        return self._tokenizer.detokenize(pieces)
+
+    def spell(self, piece: str) -> list[str]:
+        joiner = self._joiner
+        core = piece.removeprefix(joiner).removesuffix(joiner)
+        if not core or core.startswith("｟"):
+            return [piece]
+        before, _, after = piece.partition(core)
+        letters = [letter + joiner for letter in core[:-1]] + [core[-1] + after]
+        return [before + letters[0], *letters[1:]]

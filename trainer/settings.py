@@ -1,0 +1,74 @@
+"""What decides the trainer's weights and outputs. Importing this does not import torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Rate = Annotated[float, Field(gt=0, le=10)]
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class Decoding(Section):
+    beam: Annotated[int, Field(ge=1, le=64)] = 1
+    """Beam width; 1 is greedy."""
+    split_tokens: Annotated[int, Field(ge=8, le=200)] = 80
+    """A text of more tokens than this is translated sentence by sentence."""
+    batch_tokens: PositiveInt = 8192
+    """Source tokens decoded together, padding and beams included."""
+
+
+class Training(Section):
+    """What stage and sentence updates have in common."""
+
+    optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"]
+    """`sgd`, `adam`, `adagrad` or `rmsprop`."""
+    learning_rate: Rate | None = None
+    """Fixed for the whole run. Unset, it suits the optimiser and the size of the weights."""
+    betas: tuple[Fraction, Fraction] = (0.9, 0.98)
+    """Adam's decay rates."""
+    clip_norm: NonNegativeFloat = 1.0
+    """Largest norm of a step's gradient; 0 is no limit."""
+    clip_value: NonNegativeFloat = 0.0
+    """Largest size of each of its elements (Sockeye's `abs` clipping); 0 is no limit."""
+    max_length: PositiveInt = 200
+    """A pair with more tokens on either side is scored and counted, but not trained on."""
+    dropout: Fraction = 0.0
+    """On embeddings, attention weights, feed-forward activations and each block's output."""
+    label_smoothing: Fraction = 0.0
+    """Share of the target's probability that is spread over the vocabulary."""
+
+
+class Stages(Training):
+    optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"] = "adam"
+    """`sgd`, `adam`, `adagrad` or `rmsprop`; it starts afresh at each stage."""
+    epochs: PositiveInt = 1
+    """Passes over each stage."""
+    batch_tokens: PositiveInt = 1024
+    """Target tokens in a batch."""
+    accumulation: PositiveInt = 1
+    """Batches in a step."""
+
+
+class Online(Training):
+    optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"] = "sgd"
+    """`sgd`, `adam`, `adagrad` or `rmsprop`; its state lasts for the whole run."""
+
+
+class ModelOptions(Section):
+    """What a checkpoint may not say about itself."""
+
+    tokenizer: tuple[str, ...] = Field(default=(), max_length=2)
+    """An OpenNMT-py checkpoint's tokeniser file, or the source's and the target's."""
+    source_prefix: str | None = None
+    """Replaces the model's own prefix, such as `>>fra<<` or `eng_Latn`."""
+    source_suffix: str | None = None
+    """Replaces an OpenNMT-py checkpoint's own suffix, such as `</s>`."""
+    target_prefix: str | None = None
+    """Tokens that every output is made to start with, such as `fra_Latn`."""

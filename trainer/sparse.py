@@ -1,0 +1,99 @@
+"""Matrix products that skip zeros, for CPUs that are bound by fp32 arithmetic.
+
+A trained ReLU layer leaves a few units in a hundred active, and a softmax a few words in a
+thousand likely. Five of a feed-forward block's six products, and two of the output layer's three,
+need only those.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def pays(x: Tensor) -> bool:
+    """GPUs and bf16 units multiply the zeros faster than we can skip them."""
+    return x.is_cpu and not torch.is_autocast_enabled("cpu")
+
+
+def cells_above(matrix: Tensor, floor: float) -> Tensor:
+    """Flat indices. NumPy finds them several times faster than torch does."""
+    return torch.from_numpy(np.flatnonzero(matrix.detach().numpy() > floor))
+
+
+class Pattern:
+    """The cells in use of a [height, width] matrix, as ascending flat indices."""
+
+    def __init__(self, cells: Tensor, height: int, width: int) -> None:
+        self.height, self.width = height, width
+        self.rows = torch.from_numpy(cells.numpy() // width)
+        self.columns = cells - self.rows * width
+        self.row_starts = torch.searchsorted(self.rows, torch.arange(height))
+
+    @cached_property
+    def _by_column(self) -> tuple[Tensor, Tensor, Tensor]:
+        # Keys of 16 bits get a radix sort.
+        keys = self.columns.numpy().astype(np.min_scalar_type(self.width))
+        order = torch.from_numpy(keys.argsort(kind="stable"))
+        counts = self.columns.bincount(minlength=self.width)
+        return order, self.rows[order], counts.cumsum(0) - counts
+
+    def times(self, values: Tensor, dense: Tensor) -> Tensor:
+        """[height, width] @ [width, n]"""
+        return _weighted_sums(dense, self.columns, self.row_starts, values)
+
+    def transposed_times(self, values: Tensor, dense: Tensor) -> Tensor:
+        """[width, height] @ [height, n]"""
+        order, rows, starts = self._by_column
+        return _weighted_sums(dense, rows, starts, values[order])
+
+    def sample(self, left: Tensor, right: Tensor) -> Tensor:
+        """These cells of [height, n] @ [width, n].T"""
+        # The kernel behind embedding_bag's gradient is this very product.
+        return torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            left.contiguous(), right, self.columns, self.row_starts, self.rows, 0
+        )
+
+
+def _weighted_sums(table: Tensor, picks: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
+    # Detached, because embedding_bag does extra work for a table that requires a gradient.
+    table, weights = table.detach().contiguous(), weights.detach().contiguous()
+    return F.embedding_bag(picks, table, starts, mode="sum", per_sample_weights=weights)
+
+
+class LinearCells(torch.autograd.Function):
+    """Ties `values`, a pattern's cells of `linear(x, weight, bias)`, into the graph."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, pattern: Pattern, x: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        ctx.pattern, ctx.has_bias = pattern, bias is not None
+        ctx.save_for_backward(x, weight)
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        pattern, (x, weight) = ctx.pattern, ctx.saved_tensors
+        bias = None
+        if ctx.has_bias:
+            bias = grad.new_zeros(pattern.width).index_add_(0, pattern.columns, grad)
+        return None, None, pattern.times(grad, weight), pattern.transposed_times(grad, x), bias
+
+
+class Product(torch.autograd.Function):
+    """A sparse matrix, as values in a pattern, times a dense one."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, pattern: Pattern, dense: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(values, dense)
+        return pattern.times(values, dense)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        pattern, (values, dense) = ctx.pattern, ctx.saved_tensors
+        return pattern.sample(grad, dense), None, pattern.transposed_times(values, grad)

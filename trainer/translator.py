@@ -1,0 +1,145 @@
+"""A model with its vocabularies: text in, text out."""
+
+import hashlib
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from trainer import hardware, search
+from trainer.architecture import Role
+from trainer.model import Transformer
+from trainer.packing import Ids, fill_batches
+from trainer.sentences import LONGEST_PART, parts
+from trainer.settings import Decoding, Precision
+from trainer.vocabulary import Vocabulary
+
+GREEDY = Decoding()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What an export needs from the checkpoint that the model came from."""
+
+    format: Literal["opennmt", "t5", "marian"]
+    pair: tuple[str, str]
+    files: dict[str, Any] = field(default_factory=dict)  # its JSON files, by name
+
+
+@dataclass
+class Translator:
+    model: Transformer
+    source: Vocabulary
+    target: Vocabulary
+    origin: Origin
+    bf16: bool = False
+
+    def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
+        hardware.keep_freed_memory()
+        self.model.to(hardware.choose_device(device))
+        self.bf16 = hardware.uses_bf16(self.model.device, precision)
+        return self
+
+    def copy(self) -> Self:
+        """One that can learn without changing this one."""
+        source, target = replace(self.source), replace(self.target)
+        return replace(self, model=deepcopy(self.model), source=source, target=target)
+
+    def autocast(self) -> torch.autocast:
+        """Arithmetic in bf16 where chosen. Weights stay fp32, in which small updates survive."""
+        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def translate(self, texts: Sequence[str], decoding: Decoding = GREEDY) -> list[str]:
+        longest = min(LONGEST_PART, self.model.arch.longest_sequence // 2)
+
+        def tokens(text: str) -> int:
+            return len(self.split_source(text))
+
+        split = [parts(text, tokens, decoding.split_tokens, longest) for text in texts]
+        unique = {part.strip(): "" for text_parts in split for part in text_parts}
+        pieces = {part: found for part in unique if (found := self.split_source(part))}
+        sources = [self.source.frame(found) for found in pieces.values()]
+        for part, ids in zip(pieces, self.search(sources, decoding), strict=True):
+            unique[part] = self.target.text(ids)
+        return [
+            "".join(unique[part.strip()] + part[len(part.rstrip()) :] for part in each).strip()
+            for each in split
+        ]
+
+    def split_source(self, text: str) -> list[str]:
+        """Kinds of space matter in what we write, not in what we read."""
+        return self.source.split(" ".join(text.split()))
+
+    def search(self, sources: Sequence[Ids], decoding: Decoding = GREEDY) -> list[list[int]]:
+        ids, lengths = self.target.ids, [len(source) for source in sources]
+        end = ids[self.target.suffix[-1]]
+        banned = [ids[piece] for piece in self.target.reserved if ids[piece] != end]
+        rules = search.Rules([ids[piece] for piece in self.target.prefix], end, banned)
+        order = sorted(range(len(sources)), key=lengths.__getitem__)
+        outputs: dict[int, list[int]] = {}
+        budget = decoding.batch_tokens // decoding.beam
+        pending = list(fill_batches(order, lengths, budget, padded=True))
+        with self.autocast():
+            while pending:
+                batch = pending.pop()
+                chosen = [sources[index] for index in batch]
+                try:
+                    if decoding.beam == 1:
+                        found = search.greedy(self.model, chosen, rules)
+                    else:
+                        found = search.beam_search(self.model, chosen, rules, decoding.beam)
+                except torch.OutOfMemoryError:
+                    if len(batch) == 1:
+                        raise
+                    pending += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+                else:
+                    outputs.update(zip(batch, found, strict=True))
+        return [outputs[index] for index in range(len(sources))]
+
+    @torch.no_grad()
+    def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
+        """Gives each piece that the model lacks an id and rows. Says whether there were any."""
+        model = self.model
+        sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
+            ([self.source], source_pieces, ("source",)),
+            ([self.target], target_pieces, ("target", "output")),
+        ]
+        if model.arch.share_embeddings:
+            sides = [([self.source, self.target], source_pieces + target_pieces, sides[1][2])]
+        grew = False
+        for vocabularies, pieces, roles in sides:
+            if new := vocabularies[0].missing(pieces):
+                grew = True
+                for name in {model.arch.table_of(role) for role in roles}:
+                    model.tables[name] = _with_rows(model.tables[name], vocabularies[0], new)
+                if "output" in roles and model.output_bias is not None:
+                    model.output_bias = _with_rows(model.output_bias, vocabularies[0], new)
+                for vocabulary in vocabularies:
+                    vocabulary.add(new)
+        return grew
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for name, tensor in sorted(self.model.state_dict().items()):
+            digest.update(name.encode())
+            digest.update(tensor.cpu().numpy().data)
+        return digest.hexdigest()
+
+
+def _with_rows(table: Tensor, vocabulary: Vocabulary, pieces: list[str]) -> nn.Parameter:
+    """New rows start from <unk>'s, which stood for these characters when the model was trained.
+
+    Each leans towards the character's relatives, and a little in a direction of its own. A plain
+    mean of old rows could never score above all of them, and so would never be printed.
+    """
+    mean, spread, rows = table.mean(0), table.std(0), []
+    for piece in pieces:
+        seed = int.from_bytes(hashlib.sha256(piece.encode()).digest()[:4])
+        own = torch.randn(mean.shape, generator=torch.Generator().manual_seed(seed)).to(mean)
+        relatives = vocabulary.relatives(piece)
+        lean = table[relatives].mean(0) - mean if relatives else 0
+        rows.append(table[vocabulary.ids[vocabulary.unknown]] + 0.25 * (lean + own * spread))
+    return nn.Parameter(torch.cat([table, torch.stack(rows)]))
