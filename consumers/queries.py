@@ -30,7 +30,7 @@ class Results:
 
     def outputs(self) -> Iterator[Row]:
         names = ("id", "time", "source", "target", "output", "baseline", "version")
-        query = select(segments.c[names]).where(segments.c.stream == self.stream)
+        query = select(*segments.c[names]).where(segments.c.stream == self.stream)
         return self._rows(query.where(~segments.c.superseded).order_by(segments.c.position))
 
     def test_outputs(self, name: str, version: int | None = None) -> Iterator[Row]:
@@ -45,7 +45,7 @@ class Results:
         if version is not None and version not in versions:
             raise RunError(f"--version: {name} was tested at {', '.join(map(str, versions))}")
         same_line = [frozen.c[key] == table.c[key] for key in ("stream", "name", "line")]
-        columns = (table.c.line.label("id"), table.c["source", "target", "output"])
+        columns = (table.c.line.label("id"), *table.c["source", "target", "output"])
         return self._rows(
             select(*columns, frozen.c.output.label("baseline"), table.c.version)
             .where(table.c.stream == self.stream, table.c.name == name, *same_line)
@@ -55,7 +55,7 @@ class Results:
         )
 
     def last_set_aside(self, count: int) -> list[Row]:
-        query = select(set_aside.c["position", "reason", "excerpt"])
+        query = select(*set_aside.c["position", "reason", "excerpt"])
         query = query.where(set_aside.c.stream == self.stream).order_by(set_aside.c.position.desc())
         return list(self._rows(query.limit(count)))[::-1]
 

@@ -1,4 +1,4 @@
-"""The recorder: evaluations into SQL. Rows and position commit together, so a wiped table refills."""
+"""The recorder: evaluations into SQL. Rows and position commit together, so nothing is missed."""
 
 import logging
 import time

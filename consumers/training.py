@@ -27,7 +27,7 @@ from consumers.errors import RunError
 from consumers.seen import Seen
 from consumers.state import OpenStage, Plan, State, refuse_changes
 from streams.cutting import Batch
-from streams.evaluations import Claim, Evaluation, Progress, Scored, SetAside
+from streams.evaluations import Claim, Evaluation, Progress, Scored, SetAside, now
 from streams.log import Log
 from streams.segments import Segment, Unfit, parse
 from trainer.formats import native
@@ -117,8 +117,8 @@ class TrainerConsumer:
         first = Claim.model_validate_json(next(self.log.scan("evaluations", 0, 1)).value)
         if first.trainer != claim.trainer:
             raise RunError(
-                "this stream already has a trainer, in another run folder: choose another --stream, "
-                f"or, if that folder is lost, rebuild it with --set trainer_id={first.trainer}"
+                "this stream already has a trainer, in another run folder: choose another --stream"
+                f" or, if that folder is lost, rebuild it with --set trainer_id={first.trainer}"
             )
         refuse_changes(first, claim)
 
@@ -128,7 +128,7 @@ class TrainerConsumer:
         scored = self._score(progress.position, batch.end, in_hand)
         # A revision supersedes: within a stage, only an id's last text is learned.
         pairs = list({event.id: (event.source, event.target) for event in scored}.values())
-        seed = (plan.seed << 40) + batch.end
+        seed = (plan.seed << 40) + progress.learned
         started = time.perf_counter()
         if pairs and plan.online:
             self._note(self.learner.learn_sentence(pairs[0], plan.online, seed))
@@ -241,7 +241,7 @@ class TrainerConsumer:
 
     def _publish_progress(self, weights_sha256: str | None) -> None:
         progress = self.state.progress
-        progress.weights_sha256, progress.wall_time = weights_sha256, Progress().wall_time
+        progress.weights_sha256, progress.wall_time = weights_sha256, now()
         self._publish([progress])
 
     def checkpoint(self, required: bool = False) -> None:

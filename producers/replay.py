@@ -128,9 +128,9 @@ class Feed:
                 sent, flushed, value = sent + 1, False, next(self._values, None)
                 if value is None or (value != record.value and _gist(value) != _gist(record.value)):
                     raise InputError(
-                        f"the input {'differs' if value else 'ends'} at pair {sent}, where this run "
-                        f"consumed {json.loads(record.value)['source'][:40]!r}: give the earlier "
-                        "input first and the new after it, or use a new --run"
+                        f"the input {'differs' if value else 'ends'} at pair {sent}, where this "
+                        f"run consumed {json.loads(record.value)['source'][:40]!r}: give the "
+                        "earlier input first and the new after it, or use a new --run"
                     )
         return sent, flushed
 

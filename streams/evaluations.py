@@ -6,7 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 Counts = list[int]  # sacrebleu's additive statistics: 10 for BLEU, 18 for chrF, 2 for TER
-WallTime = Annotated[datetime, Field(default_factory=lambda: datetime.now(UTC))]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
 
 
 class Claim(BaseModel):
@@ -27,7 +30,7 @@ class Scored(BaseModel):
     position: int
     id: str
     time: datetime
-    wall_time: WallTime
+    wall_time: datetime = Field(default_factory=now)
     stage: int
     version: int
     source: str
@@ -43,7 +46,7 @@ class Scored(BaseModel):
 class SetAside(BaseModel):
     type: Literal["set_aside"] = "set_aside"
     position: int
-    wall_time: WallTime
+    wall_time: datetime = Field(default_factory=now)
     reason: str
     excerpt: str
 
@@ -67,7 +70,7 @@ class StageReport(Comparison):
     type: Literal["stage"] = "stage"
     stage: int
     time: datetime  # of its last segment
-    wall_time: WallTime
+    wall_time: datetime = Field(default_factory=now)
     version: int  # after learning it
     new_segments: int  # whose source was not seen before
     new_gain: float | None
@@ -96,7 +99,7 @@ class HeldOutReport(Comparison):
     type: Literal["test"] = "test"
     name: str
     version: int
-    wall_time: WallTime
+    wall_time: datetime = Field(default_factory=now)
     learned: int
     changed_lines: int | None
     changed_bleu: float | None
@@ -106,7 +109,7 @@ class Progress(BaseModel):
     """Totals so far."""
 
     type: Literal["progress"] = "progress"
-    wall_time: WallTime
+    wall_time: datetime = Field(default_factory=now)
     position: int = 0  # in the segments topic
     counted: int = 0  # the cutter's count of segments before that position
     learned: int = 0

@@ -29,7 +29,7 @@ def empty(*shape: int) -> nn.Parameter:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     # On the few rows of a decoding step, oneDNN is up to twice as fast as torch's own choice.
-    if len(x) <= 512 and not torch.is_grad_enabled() and sparse.pays(x) and HAS_ONEDNN:
+    if torch.is_inference_mode_enabled() and len(x) <= 512 and sparse.pays(x) and HAS_ONEDNN:
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 

@@ -121,7 +121,7 @@ class Learner:
                 return torch.optim.RMSprop(weights, rate)
 
     def _restore(self, optimizer: torch.optim.Optimizer) -> None:
-        """Loads the kept rate and moments, with zeros for rows that the vocabulary has gained since."""
+        """Loads the kept rate and moments, with zeros for rows that were added since."""
         if not self._restored:
             return
         weights = optimizer.param_groups[0]["params"]

@@ -7,7 +7,8 @@ from torch import Tensor
 from trainer import sparse
 from trainer.model import Transformer
 
-NEGLIGIBLE = 1e-4  # words less likely than this share one averaged gradient
+# A word is likely above the first of these that leaves at most MOST_LIKELY words for each token.
+FLOORS, MOST_LIKELY = (1e-5, 1e-4, 1e-3), 1000
 CHUNK = 256  # tokens whose logits exist at once
 
 
@@ -22,33 +23,45 @@ def cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing:
 def _with_sparse_gradient(
     model: Transformer, states: Tensor, labels: Tensor, smoothing: float
 ) -> Tensor:
-    """The exact loss. Its gradient is exact for the label and the likely words."""
+    """The exact loss. Its gradient is exact for each token's label and likely words.
+
+    The other words' probabilities are replaced by the outer product that has the same sum for each
+    token and for each word.
+    """
     table, bias = model.table("output"), model.output_bias
     words = len(table)
-    loss, cells, likely = states.new_zeros(()), [], []
+    loss, by_word = states.new_zeros(()), states.new_zeros(words)
+    cells, likely, by_token = [], [], []
     with torch.no_grad():
         for first in range(0, len(states), CHUNK):
             logits = model.logits(states[first : first + CHUNK])
             wanted = labels[first : first + CHUNK, None]
-            chosen = logits.gather(1, wanted)
+            chosen, top = logits.gather(1, wanted), logits.amax(1, keepdim=True)
             aimed = chosen.lerp(logits.mean(1, keepdim=True), smoothing) if smoothing else chosen
-            top = logits.amax(1, keepdim=True)
             probabilities = torch.softmax(logits, 1, out=logits)
-            best = probabilities.amax(1, keepdim=True)
-            loss += (top - best.log() - aimed).sum()
-            # The label's cell stays in, however unlikely.
-            raised = probabilities.gather(1, wanted).clamp_(min=NEGLIGIBLE * 1.01)
-            kept = sparse.cells_above(probabilities.scatter_(1, wanted, raised), NEGLIGIBLE)
-            likely.append(probabilities.scatter_(1, wanted, (chosen - top).exp() * best).take(kept))
+            loss += (top - probabilities.amax(1, keepdim=True).log() - aimed).sum()
+            # Raised by 1 for a moment, so that the label's cell is kept however unlikely it is.
+            of_label = probabilities.gather(1, wanted)
+            probabilities.scatter_(1, wanted, of_label + 1)
+            for floor in FLOORS:
+                kept = sparse.cells_above(probabilities, floor)
+                if len(kept) <= MOST_LIKELY * len(wanted):
+                    break
+            likely.append(probabilities.scatter_(1, wanted, of_label - (1 - smoothing)).take(kept))
             cells.append(kept + first * words)
+            probabilities.view(-1).index_fill_(0, kept, 0)
+            by_token.append(probabilities.sum(1))
+            by_word += probabilities.sum(0)
         pattern, values = sparse.Pattern(torch.cat(cells), len(states), words), torch.cat(likely)
-        rest = states.new_ones(len(states)).index_add_(0, pattern.rows, -values)
-        rest /= (words - pattern.rows.bincount(minlength=len(states))).clamp(min=1)
-        is_label = pattern.columns == labels[pattern.rows]
-        # d loss / d logit = `values` on the pattern, plus `everywhere` along each token's row.
-        values -= rest[pattern.rows] + (1 - smoothing) * is_label
-        everywhere = rest - smoothing / words
-    row_sums = states @ table.sum(0) + (0 if bias is None else bias.sum())
+        # d loss / d logits = `values` on the pattern + token_factors @ word_factors
+        rest, even = by_word / by_word.sum().clamp(min=1e-20), torch.full_like(by_word, 1 / words)
+        word_factors = torch.stack([rest, even])  # [2, words]
+        token_factors = F.pad(torch.cat(by_token)[:, None], (0, 1), value=-smoothing)  # [tokens, 2]
+    mixed_logits = F.linear(
+        states, word_factors @ table, None if bias is None else word_factors @ bias
+    )
     cell_logits = sparse.LinearCells.apply(torch.zeros_like(values), pattern, states, table, bias)
-    carrier = cell_logits @ values + row_sums @ everywhere  # only its gradient counts
+    carrier = (
+        cell_logits @ values + (mixed_logits * token_factors).sum()
+    )  # only its gradient counts
     return loss + (carrier - carrier.detach())

@@ -82,7 +82,8 @@ class Translator:
         outputs: dict[int, list[int]] = {}
         budget = decoding.batch_tokens // decoding.beam
         pending = list(fill_batches(order, lengths, budget, padded=True))
-        with self.autocast():
+        # Inference mode would keep autocast from caching its bf16 copies of the weights.
+        with self.autocast(), torch.inference_mode(not self.bf16):
             while pending:
                 batch = pending.pop()
                 chosen = [sources[index] for index in batch]
@@ -130,16 +131,16 @@ class Translator:
 
 
 def _with_rows(table: Tensor, vocabulary: Vocabulary, pieces: list[str]) -> nn.Parameter:
-    """New rows start from <unk>'s, which stood for these characters when the model was trained.
+    """New rows start near <unk>'s, which stood for these characters when the model was trained.
 
-    Each leans towards the character's relatives, and a little in a direction of its own. A plain
-    mean of old rows could never score above all of them, and so would never be printed.
+    Each leans towards its character's relatives and a random row of its own, which tell it from
+    the others. Being a mean, it does not win where neither <unk> nor a relative would have.
     """
     mean, spread, rows = table.mean(0), table.std(0), []
+    unknown = table[vocabulary.ids[vocabulary.unknown]]
     for piece in pieces:
         seed = int.from_bytes(hashlib.sha256(piece.encode()).digest()[:4])
-        own = torch.randn(mean.shape, generator=torch.Generator().manual_seed(seed)).to(mean)
-        relatives = vocabulary.relatives(piece)
-        lean = table[relatives].mean(0) - mean if relatives else 0
-        rows.append(table[vocabulary.ids[vocabulary.unknown]] + 0.25 * (lean + own * spread))
+        noise = torch.randn(mean.shape, generator=torch.Generator().manual_seed(seed)).to(mean)
+        own = torch.cat([table[vocabulary.relatives(piece)], (mean + noise * spread)[None]])
+        rows.append(unknown.lerp(own.mean(0), 0.25))
     return nn.Parameter(torch.cat([table, torch.stack(rows)]))

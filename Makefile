@@ -1,0 +1,43 @@
+PYTHON ?= python3
+UV := .uv/bin/uv
+BIN := .venv/bin
+
+.PHONY: install demo test lint services services-stop chaos docs
+
+install: .venv/.synced
+
+demo: install
+	$(BIN)/keepup demo
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_OPTIONS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Kafka on 127.0.0.1:9092 and PostgreSQL on 127.0.0.1:54329. Prints the variables that name them.
+services:
+	@$(PYTHON) services/local.py start
+
+services-stop:
+	@$(PYTHON) services/local.py stop
+
+KILLS ?= 60
+SEED ?= 1
+chaos: install
+	$(BIN)/pytest -s tests/deployment/test_chaos.py --no-skips --kills $(KILLS) --chaos-seed $(SEED)
+
+# The files that are generated from the source: the settings table and the segment's schema.
+docs: install
+	$(BIN)/python docs/generate.py
+
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet 'uv>=0.9,<1'
+
+.venv/.synced: pyproject.toml | $(UV)
+	$(UV) sync
+	touch $@

@@ -1,0 +1,80 @@
+"""A run that is killed, or out of disk, and given the same command ends as an unbroken one."""
+
+import os
+import pkgutil
+import resource
+import signal
+from functools import partial
+
+import pytest
+
+from tests.support import toy
+from tests.support.commands import attempt, keepup, outputs, result
+
+# Each step of the commit order, and the other roles' writes: a function, and which call of it.
+STEPS = {
+    "before the segments": ("streams.sqlite_log:SqliteLog", "append", 2),
+    "before the base is kept": ("trainer.formats:native", "save", 1),
+    "before the batches": ("streams.cutting:Cutter", "publish", 1),
+    "between scoring and learning": ("trainer.learning:Learner", "_prepare", 3),
+    "within an update": ("trainer.learning:Learner", "_step", 30),
+    "before a stage's report": ("consumers:reports", "stage_report", 2),
+    "between tests": ("consumers:reports", "run_test", 3),
+    "before the index is durable": ("consumers.seen:Seen", "commit", 2),
+    "before the weights": ("consumers.checkpoints:Checkpoints", "save", 2),
+    "before the rename": ("consumers:files", "_sync", 17),
+    "before pruning": ("consumers.checkpoints:Checkpoints", "_prune", 3),
+    "within recording": ("consumers.recorder:Recorder", "_record", 3),
+}
+
+
+def checkpoint_always():
+    pkgutil.resolve_name("consumers:training").CHECKPOINT_SHARE = 1e9
+
+
+def die_at(owner, name, call):
+    owner, calls = pkgutil.resolve_name(owner), []
+    real = getattr(owner, name)
+
+    def fatal(*args, **kwargs):
+        calls.append(None)
+        if len(calls) == call:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(*args, **kwargs)
+
+    setattr(owner, name, fatal)
+    checkpoint_always()
+
+
+def limit_files_to(size):
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)  # so that the write fails, as on a full disk
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+@pytest.fixture(scope="module", params=["stages", "online"])
+def unbroken(request, toy_options, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    stream = toy.write(folder / "stream.tsv", toy.pairs(45))
+    test = toy.write(folder / "test.tsv", toy.pairs(10, seed=5))
+    command = ["replay", stream, *toy_options, "--strategy", request.param, "--stage", 12]
+    command += ["--test", f"held={test}", "--set", "test_every=1"]
+    keepup(*command, "--run", folder / "run")
+    return command, result(folder / "run"), outputs(folder / "run", "--test", "held")
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_kill_9(step, unbroken, tmp_path):
+    command, expected, tested = unbroken
+    killed = attempt(*command, "--run", tmp_path, before=partial(die_at, *STEPS[step]))
+    assert killed.code == -signal.SIGKILL
+    keepup(*command, "--run", tmp_path)
+    assert result(tmp_path) == expected
+    assert outputs(tmp_path, "--test", "held") == tested
+
+
+def test_a_full_disk_is_one_line_and_loses_nothing(unbroken, tmp_path):
+    command, expected, _ = unbroken
+    for size in (3_000, 20_000, 60_000, 300_000, 1_000_000):  # each stops another write
+        attempt(*command, "--run", tmp_path, before=partial(limit_files_to, size)).refusal()
+    keepup(*command, "--run", tmp_path)
+    assert result(tmp_path) == expected

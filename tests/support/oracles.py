@@ -1,0 +1,223 @@
+"""Tiny random models, made and run by OpenNMT-py and Transformers themselves."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyonmttok
+import sentencepiece
+import torch
+
+from keepup.demo import SITTINGS
+
+_ROWS = [line.split("\t") for line in SITTINGS.read_text("utf-8").splitlines()[2:]]
+ENGLISH, FRENCH = [row[1] for row in _ROWS], [row[2] for row in _ROWS]
+SOURCES, TARGETS = ENGLISH[:8], FRENCH[:8]
+SPECIALS = ["<unk>", "<blank>", "<s>", "</s>"]
+
+
+def train_sentencepiece(path, texts, size=200, **options):
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts), model_writer=model, vocab_size=size, minloglevel=2,
+        character_coverage=1.0, hard_vocab_limit=False, num_threads=1, **options,
+    )  # fmt: skip
+    path.write_bytes(model.getvalue())
+    processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    return [(processor.id_to_piece(i), processor.get_score(i)) for i in range(len(processor))]
+
+
+def randomise(model):
+    """Norms and biases too, or a mix-up among them would go unseen."""
+    torch.manual_seed(0)
+    for name, weight in model.named_parameters():
+        if "embed_positions" not in name:
+            is_gain = weight.ndim == 1 and name.endswith("weight")
+            torch.nn.init.normal_(weight, float(is_gain), 0.2)
+    return model.eval()
+
+
+def opennmt_checkpoint(folder, text=None, specials=SPECIALS, texts=None, **options):
+    """Saved by OpenNMT-py's own saver. `text` is sentencepiece, bpe or onmt_tokenize."""
+    from onmt import opts
+    from onmt.inputters.inputter import dict_to_vocabs
+    from onmt.model_builder import build_base_model
+    from onmt.models.model_saver import ModelSaver
+    from onmt.utils.optimizers import Optimizer
+    from onmt.utils.parse import ArgumentParser
+
+    parser = ArgumentParser()
+    opts.train_opts(parser)
+    opt = parser.parse_args(["-data", "{}", "-src_vocab", "unused"])
+    text, texts = text or "sentencepiece", texts or {"src": ENGLISH, "tgt": FRENCH}
+    vars(opt).update(
+        encoder_type="transformer", decoder_type="transformer", enc_layers=2, dec_layers=2,
+        hidden_size=32, word_vec_size=32, heads=4, transformer_ff=64, optim="adam",
+        transforms=[text], _all_transform={text}, data={"corpus": {"transforms": [text]}},
+    )  # fmt: skip
+    vars(opt).update(options)
+    ArgumentParser.update_model_opts(opt)
+    vocab = {"data_task": "seq2seq", "decoder_start_token": opt.decoder_start_token}
+    for side in ("src", "tgt"):
+        lines = texts["src"] + texts["tgt"] if opt.share_vocab else texts[side]
+        file = folder / f"{side}.subwords"
+        vocab[side] = specials + _subwords(text, file, lines)
+        vars(opt).update({f"{side}_subword_model": str(file), f"{side}_subword_type": "bpe"})
+        setattr(opt, f"{side}_onmttok_kwargs", AGGRESSIVE)
+    vocabs = dict_to_vocabs(vocab)
+    model = randomise(build_base_model(opt, vocabs))
+    saver = ModelSaver(
+        str(folder / "model"), model, opt, vocabs, Optimizer.from_opt(model, opt),
+        save_format=opt.save_format,
+    )  # fmt: skip
+    saver.save(1)
+    for file in folder.glob("*_1.safetensors"):  # its loader finds only numbered shards
+        file.rename(folder / "model_step_1.00.safetensors")
+    return folder / "model_step_1.pt"
+
+
+AGGRESSIVE = {"mode": "aggressive", "joiner_annotate": True, "case_markup": True}
+
+
+def _subwords(text, file, lines):
+    if text == "sentencepiece":
+        return [piece for piece, _ in train_sentencepiece(file, lines, model_type="bpe")[3:]]
+    options = AGGRESSIVE if text == "onmt_tokenize" else {"mode": "space"}
+    learner = pyonmttok.BPELearner(tokenizer=pyonmttok.Tokenizer(**options), symbols=150)
+    for line in lines:
+        learner.ingest(line)
+    tokenizer = learner.learn(str(file))
+    if text == "bpe":
+        tokenizer = subword_nmt(file).segment_tokens
+        lines = [line.split() for line in lines]
+    return list(dict.fromkeys(piece for line in lines for piece in tokenizer(line)))
+
+
+def subword_nmt(codes):
+    from subword_nmt.apply_bpe import BPE
+
+    with codes.open(encoding="utf-8") as file:
+        return BPE(file)
+
+
+def opennmt_model(checkpoint):
+    """As onmt_translate loads it."""
+    from argparse import Namespace
+
+    from onmt.model_builder import load_test_model
+
+    opt = Namespace(world_size=1, gpu=-1, gpu_ranks=[], precision="fp32")
+    with torch.serialization.safe_globals([Namespace]):
+        return load_test_model(opt, model_path=str(checkpoint))[1]
+
+
+@torch.no_grad()
+def opennmt_logits(model, source, inputs):
+    source, target = (torch.tensor(ids)[None, :, None] for ids in (source, [*inputs, 0]))
+    return model.generator(model(source, target, torch.tensor([source.shape[1]]))[0])[0]
+
+
+def opennmt_command(name, *arguments):
+    command = [Path(sys.executable).with_name(name), *arguments]
+    env = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def onmt_translate(config, sources, *options):
+    """`config` is the file that our export writes."""
+    source, output = config.with_name("source"), config.with_name("output")
+    source.write_text("".join(f"{line}\n" for line in sources), "utf-8")
+    files = ("-config", config, "-src", source, "-output", output)
+    opennmt_command("onmt_translate", *files, "-beam_size", "1", *options)
+    return output.read_text("utf-8").splitlines()
+
+
+def t5_folder(folder, **options):
+    import transformers
+
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    pieces = train_sentencepiece(folder / "unsaved", ENGLISH + FRENCH, **ids)
+    tokenizer = transformers.T5Tokenizer(vocab=pieces, extra_ids=2)
+    tokenizer.save_pretrained(folder)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
+    config = transformers.T5Config(
+        vocab_size=len(tokenizer) + 3, decoder_start_token_id=0, **sizes | options
+    )
+    randomise(transformers.T5ForConditionalGeneration(config)).save_pretrained(folder)
+    return folder
+
+
+def marian_folder(folder, **options):
+    import transformers
+
+    separate = options.get("share_encoder_decoder_embeddings") is False
+    sides = [
+        [piece for piece, _ in train_sentencepiece(folder / name, lines)[3:]]
+        for name, lines in (("source.spm", ENGLISH), ("target.spm", FRENCH))
+    ]
+    for name, pieces in zip(("vocab.json", "target_vocab.json"), sides, strict=True):
+        pieces = dict.fromkeys(["</s>", "<unk>", *(pieces if separate else sides[0] + sides[1])])
+        ids = {piece: index for index, piece in enumerate([*pieces, "<pad>"])}
+        (folder / name).write_text(json.dumps(ids))
+    files = [str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")]
+    transformers.MarianTokenizer(
+        *files, target_vocab_file=str(folder / "target_vocab.json") if separate else None,
+        separate_vocabs=separate, source_lang="en", target_lang="fr",
+    ).save_pretrained(folder)  # fmt: skip
+    config = transformers.MarianConfig(
+        vocab_size=len(ids), decoder_vocab_size=len(ids), d_model=32, scale_embedding=True,
+        encoder_layers=2, decoder_layers=1, encoder_attention_heads=4, decoder_attention_heads=4,
+        encoder_ffn_dim=64, decoder_ffn_dim=64, activation_function="swish", eos_token_id=0,
+        pad_token_id=len(ids) - 1, decoder_start_token_id=len(ids) - 1, forced_eos_token_id=None,
+        max_position_embeddings=512, **options,
+    )  # fmt: skip
+    model = randomise(transformers.MarianMTModel(config))
+    model.final_logits_bias.normal_(0, 0.2)
+    model.save_pretrained(folder)
+    return folder
+
+
+def transformers_model(folder):
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+    model = AutoModelForSeq2SeqLM.from_pretrained(folder).eval()
+    return model, AutoTokenizer.from_pretrained(folder)
+
+
+@torch.no_grad()
+def transformers_logits(model, source, inputs):
+    return model(torch.tensor([source]), decoder_input_ids=torch.tensor([inputs])).logits[0]
+
+
+def transformers_search(model, source, translator, beam=1):
+    """With our ban on pieces that stand for no text, and our limit on length."""
+    target = translator.target
+    end = target.ids["</s>"]
+    banned = [target.ids[piece] for piece in target.reserved if piece != "</s>"]
+    output = model.generate(
+        torch.tensor([source]), num_beams=beam, suppress_tokens=banned, do_sample=False,
+        max_new_tokens=3 * len(source) + 20, early_stopping=beam > 1, renormalize_logits=True,
+    )  # fmt: skip
+    return [token for token in output[0, 1:].tolist() if token != end]
+
+
+def examples(translator):
+    """Each as the ids of its source, and of the decoder's inputs."""
+    source, target = translator.source, translator.target
+    return [
+        (source.frame(source.split(s)), target.frame(target.split(t))[:-1])
+        for s, t in zip(SOURCES, TARGETS, strict=True)
+    ]
+
+
+@torch.no_grad()
+def assert_same_logits(translator, theirs, tolerance=1e-4):
+    """Ours as one padded batch; theirs, a function of ids, a sentence at a time."""
+    sources, inputs = zip(*examples(translator), strict=True)
+    ours = translator.model.logits(translator.model(sources, inputs))
+    expected = torch.cat([theirs(*example) for example in zip(sources, inputs, strict=True)])
+    torch.testing.assert_close(ours, expected[:, : ours.shape[1]], atol=tolerance, rtol=0)

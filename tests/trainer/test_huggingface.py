@@ -1,0 +1,98 @@
+"""T5 and Marian in and out, with Transformers as the oracle."""
+
+from functools import partial
+
+import pytest
+import safetensors.torch
+import torch
+
+from tests.support import oracles
+from tests.support.oracles import SOURCES, transformers_logits, transformers_model
+from trainer import formats
+from trainer.errors import ModelError
+from trainer.formats import huggingface, opennmt
+from trainer.learning import Learner
+from trainer.settings import Decoding, Stages
+
+PAIR = ("en", "fr")
+T5_SMALL = "google-t5/t5-small"
+MODELS = {
+    "t5": oracles.t5_folder,
+    "t5-gated": partial(
+        oracles.t5_folder, feed_forward_proj="gated-gelu", tie_word_embeddings=False, d_kv=6
+    ),
+    "marian": oracles.marian_folder,
+    "marian-separate": partial(oracles.marian_folder, share_encoder_decoder_embeddings=False),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_ids_logits_and_output_agree_on_the_way_in_and_out(name, tmp_path):
+    translator = formats.load(str(MODELS[name](tmp_path)), PAIR)
+    model, tokenizer = transformers_model(tmp_path)
+    sources = [source for source, _ in oracles.examples(translator)]
+    assert sources == tokenizer(SOURCES).input_ids
+    oracles.assert_same_logits(translator, partial(transformers_logits, model))
+    for beam in (1, 3):
+        theirs = [oracles.transformers_search(model, s, translator, beam) for s in sources[:3]]
+        assert translator.search(sources[:3], Decoding(beam=beam)) == theirs
+
+    Learner(translator).learn_stage([("Ÿ naïve", "Œ naïf 😀")], Stages())
+    huggingface.save(translator, tmp_path / "out")
+    model, tokenizer = transformers_model(tmp_path / "out")
+    oracles.assert_same_logits(translator, partial(transformers_logits, model))
+    ids = translator.target.frame(translator.target.split("Œ naïf 😀"))[1:]
+    assert tokenizer(text_target="Œ naïf 😀").input_ids == ids
+    assert tokenizer.decode(ids, skip_special_tokens=True) == "Œ naïf 😀"
+    again = formats.load(str(tmp_path / "out"), PAIR)
+    assert again.weights_sha256() == translator.weights_sha256()
+    assert again.target.pieces == translator.target.pieces
+
+
+def test_marian_opens_from_a_bin_file_and_refuses_what_it_cannot_do(tmp_path):
+    translator = formats.load(str(oracles.marian_folder(tmp_path)), PAIR)
+    file = tmp_path / "model.safetensors"
+    torch.save(safetensors.torch.load_file(file), tmp_path / "pytorch_model.bin")
+    file.write_bytes(file.read_bytes()[:5000])
+    with pytest.raises(ModelError, match=r"model\.safetensors is cut off"):
+        formats.load(str(tmp_path), PAIR)
+    file.unlink()
+    assert formats.load(str(tmp_path), PAIR).weights_sha256() == translator.weights_sha256()
+    with pytest.raises(ModelError, match="translates en-fr, not fr-en"):
+        formats.load(str(tmp_path), ("fr", "en"))
+    with pytest.raises(ModelError, match="--huggingface"):
+        opennmt.save(translator, tmp_path / "out.pt")
+
+
+def test_t5_small_agrees_with_transformers_and_with_opennmt(tmp_path):
+    translator = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
+    model, tokenizer = transformers_model(T5_SMALL)
+    lines = oracles.ENGLISH + oracles.FRENCH[:20]
+    lines = [line for line in lines if not translator.source.missing(translator.source.split(line))]
+    asked = tokenizer([f"translate English to French: {line}" for line in lines]).input_ids
+    assert [translator.source.frame(translator.split_source(line)) for line in lines] == asked
+    oracles.assert_same_logits(translator, partial(transformers_logits, model))
+    for beam in (4, 1):
+        theirs = [oracles.transformers_search(model, ids, translator, beam) for ids in asked[:4]]
+        ours = translator.translate(lines[:4], Decoding(beam=beam))
+        assert ours == tokenizer.batch_decode(theirs, clean_up_tokenization_spaces=False)
+
+    config = opennmt.save(translator, tmp_path / "t5.pt")
+    assert oracles.onmt_translate(config, lines[:4]) == ours
+    assert formats.load(str(tmp_path / "t5.pt"), PAIR).translate(lines[:4]) == ours
+
+
+def test_t5_small_learns_characters_that_it_lacks():
+    translator = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
+    pairs = [("In my opinion, it is naive.", "À mon avis, c'est naïf\u00a0: un vœu.")]
+    known = len(translator.target.pieces)
+    assert translator.grow([], translator.target.split(pairs[0][1]))
+    states = translator.model(*zip(*oracles.examples(translator), strict=True))
+    assert translator.model.logits(states).argmax(1).max() < known  # growth alone upsets nothing
+    Learner(translator).learn_stage(pairs, Stages(learning_rate=1e-3, epochs=15))
+    assert translator.translate([pairs[0][0]]) == [pairs[0][1]]
+
+
+def test_t5_small_refuses_a_pair_that_it_was_not_trained_on():
+    with pytest.raises(ModelError, match="en-de, en-fr, en-ro, not fr-en"):
+        formats.load(T5_SMALL, ("fr", "en"))

@@ -1,0 +1,145 @@
+import pytest
+import torch
+
+from tests.support import oracles, toy
+from trainer import formats, layers, learning, search, sparse
+from trainer.learning import Learner
+from trainer.packing import fill_batches
+from trainer.settings import Online, Stages
+
+PAIRS = toy.pairs(40)
+
+
+def distance(one, other):
+    pairs = zip(one.model.parameters(), other.model.parameters(), strict=True)
+    return max(float((a - b).abs().max().detach()) for a, b in pairs)
+
+
+def gradient_step(translator, pairs, **settings):
+    """With SGD at a rate of 1, the change in the weights is the gradient."""
+    copy = translator.copy()
+    plain = {"optimizer": "sgd", "learning_rate": 1, "clip_norm": 0, "batch_tokens": 10_000}
+    outcome = Learner(copy).learn_stage(pairs, Stages(**plain | settings))
+    steps = zip(copy.model.parameters(), translator.model.parameters(), strict=True)
+    return outcome, torch.cat([(old - new[: len(old)]).flatten() for new, old in steps]).detach()
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_sparse_products_give_the_dense_gradient(toy_translator, monkeypatch, smoothing):
+    monkeypatch.setattr(layers, "SPARSE_BELOW", 1.1)
+    monkeypatch.setattr("trainer.loss.CHUNK", 50)
+    fast, fast_gradient = gradient_step(toy_translator, PAIRS, label_smoothing=smoothing)
+    monkeypatch.setattr(sparse, "pays", lambda x: False)
+    plain, gradient = gradient_step(toy_translator, PAIRS, label_smoothing=smoothing)
+    assert fast.loss == pytest.approx(plain.loss, rel=1e-5)
+    assert (fast_gradient - gradient).norm() < 1e-3 * gradient.norm()
+
+
+def test_the_sparse_gradient_of_t5_small_is_close_to_that_of_transformers():
+    translator = formats.load("google-t5/t5-small", ("en", "fr")).place("cpu", "fp32")
+    pairs = list(zip(oracles.SOURCES, oracles.TARGETS, strict=True))
+    before = translator.model.decoder.layers[0].feed_forward.down.detach().clone()
+    model, _ = oracles.transformers_model("google-t5/t5-small")
+    loss = 0
+    for source, inputs in oracles.examples(translator):
+        labels = torch.tensor([[*inputs[1:], 1]])
+        loss += model(torch.tensor([source]), labels=labels).loss * labels.numel()
+    settings = Stages(optimizer="sgd", learning_rate=1, clip_norm=0)
+    outcome = Learner(translator).learn_stage(pairs, settings)
+    (loss / outcome.tokens).backward()
+    theirs = model.decoder.block[0].layer[2].DenseReluDense.wo.weight.grad.T
+    ours = before - translator.model.decoder.layers[0].feed_forward.down.detach()
+    assert outcome.loss == pytest.approx(loss.item(), rel=1e-4)
+    assert (ours - theirs).norm() < 0.02 * theirs.norm()
+
+
+def test_accumulated_batches_make_the_same_step_as_one(toy_translator):
+    _, whole = gradient_step(toy_translator, PAIRS)
+    outcome, parts = gradient_step(toy_translator, PAIRS, batch_tokens=50, accumulation=100)
+    assert outcome.steps == 1
+    torch.testing.assert_close(parts, whole, atol=1e-5, rtol=0)
+
+
+def test_clipping_bounds_the_step(toy_translator):
+    assert gradient_step(toy_translator, PAIRS, clip_norm=0.01)[1].norm() == pytest.approx(
+        0.01, 1e-2
+    )
+    step = gradient_step(toy_translator, PAIRS, clip_value=0.001)[1]
+    assert step.abs().max() == pytest.approx(0.001, 1e-2)
+
+
+def test_the_seed_alone_decides_shuffling_and_dropout(toy_translator):
+    def weights(seed):
+        copy = toy_translator.copy()
+        torch.rand(seed + 1)
+        Learner(copy).learn_stage(PAIRS, Stages(dropout=0.2, batch_tokens=50), seed)
+        return copy.weights_sha256()
+
+    assert weights(1) == weights(1) != weights(2)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adagrad", "rmsprop"])
+def test_each_optimiser_lowers_the_loss_while_the_vocabulary_grows(toy_translator, optimizer):
+    learner, settings = Learner(toy_translator), Online(optimizer=optimizer)
+    pair = ("the small house", "le petit chambre")
+    first = learner.learn_sentence(pair, settings)
+    assert learner.learn_sentence(("work", "œuvre"), settings).grew
+    for _ in range(10):
+        last = learner.learn_sentence(pair, settings)
+    assert last.loss < first.loss
+
+
+def test_a_loss_that_is_not_finite_never_reaches_the_weights(toy_translator, monkeypatch):
+    before, real = toy_translator.weights_sha256(), learning.cross_entropy
+    monkeypatch.setattr(learning, "cross_entropy", lambda *args: real(*args) * torch.inf)
+    outcome = Learner(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages())
+    assert (outcome.steps, outcome.skipped_steps) == (0, 1)
+    assert toy_translator.weights_sha256() == before
+
+
+def test_out_of_memory_a_batch_is_split_and_none_of_it_dropped(toy_translator, monkeypatch):
+    sources = [source for source, _ in PAIRS]
+    outputs, (whole, gradient) = (
+        toy_translator.translate(sources),
+        gradient_step(toy_translator, PAIRS),
+    )
+
+    def limited(real, most):
+        def call(model, batch, *rest):
+            if len(batch) > most:
+                raise torch.OutOfMemoryError
+            return real(model, batch, *rest)
+
+        return call
+
+    monkeypatch.setattr(learning, "cross_entropy", limited(learning.cross_entropy, 40))
+    monkeypatch.setattr(search, "greedy", limited(search.greedy, 3))
+    split, split_gradient = gradient_step(toy_translator, PAIRS)
+    assert (split.tokens, split.steps) == (whole.tokens, 1)
+    torch.testing.assert_close(split_gradient, gradient, atol=1e-5, rtol=0)
+    assert toy_translator.translate(sources) == outputs
+
+
+def test_a_pair_over_the_length_limit_is_counted_and_not_cut(toy_translator):
+    outcome = Learner(toy_translator).learn_stage([("house " * 30, "œ")], Stages(max_length=20))
+    assert (outcome.too_long, outcome.changed_weights) == (1, False)
+
+
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_in_bf16_a_tiny_rate_still_moves_the_fp32_weights(toy_translator, device):
+    sources = [source for source, _ in PAIRS]
+    exact = toy_translator.translate(sources)
+    before = toy_translator.place(device, "bf16").copy()
+    assert sum(a == b for a, b in zip(before.translate(sources), exact, strict=True)) >= 36
+    Learner(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages(learning_rate=3e-6))
+    assert {weight.dtype for weight in toy_translator.model.parameters()} == {torch.float32}
+    assert distance(toy_translator, before) == pytest.approx(3e-6, 0.1)
+
+
+def test_batches_keep_to_their_budget():
+    lengths = [1, 2, 2, 3, 9]
+    assert list(fill_batches(range(5), lengths, 6, padded=True)) == [[0, 1, 2], [3], [4]]
+    assert list(fill_batches(range(5), lengths, 8, padded=False)) == [[0, 1, 2, 3], [4]]
