@@ -1,9 +1,17 @@
-"""Summed counts into the events that report on stages and test sets."""
+"""Outputs and their counts into the events that report on segments, stages and test sets."""
 
 from collections.abc import Callable, Iterator, Sequence
 
+from consumers.intake import Arrival
 from consumers.state import OpenStage, State, Tally, Tested
-from streams.evaluations import Comparison, HeldOutLine, HeldOutReport, Progress, StageReport
+from streams.evaluations import (
+    Comparison,
+    HeldOutLine,
+    HeldOutReport,
+    Progress,
+    Scored,
+    StageReport,
+)
 from trainer.scoring import Scorer, total
 
 Pairs = Sequence[tuple[str, str]]
@@ -13,9 +21,33 @@ def compare(scorer: Scorer, tally: Tally) -> Comparison:
     if not tally.segments:
         return Comparison()
     ours, frozen = scorer.scores(tally.counts), scorer.scores(tally.baseline_counts)
-    baseline = {f"baseline_{name}": score for name, score in frozen.items()}
+    baseline = {f"baseline_{name}": value for name, value in frozen.items()}
     gain = ours["bleu"] - frozen["bleu"]
     return Comparison(segments=tally.segments, gain=gain, **ours, **baseline)
+
+
+def score(scorer: Scorer, state: State, arrival: Arrival, output: str, baseline: str) -> Scored:
+    """One segment's event. Its counts join the run's and the open stage's."""
+    position, segment, history = arrival
+    progress, stage = state.progress, state.stage
+    frozen = scorer.counts(baseline, segment.target)
+    counts = frozen if output == baseline else scorer.counts(output, segment.target)
+    for tally in (state.all, stage.all, *(() if history.repeat else (state.new, stage.new))):
+        tally.add(counts, frozen)
+    stage.time = segment.time
+    progress.revisions += history.revises is not None
+    return Scored(
+        **segment.model_dump(exclude={"type"}),
+        position=position,
+        stage=progress.stages + 1,
+        version=progress.version,
+        output=output,
+        baseline=baseline,
+        repeat=history.repeat,
+        revises=history.revises,
+        counts=counts,
+        baseline_counts=frozen,
+    )
 
 
 def stage_report(scorer: Scorer, stage: OpenStage, progress: Progress) -> StageReport:

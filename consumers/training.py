@@ -24,12 +24,12 @@ import torch
 from consumers import reports
 from consumers.checkpoints import OPTIMIZER, Checkpoints
 from consumers.errors import RunError
+from consumers.intake import take_in
 from consumers.seen import Seen
 from consumers.state import OpenStage, Plan, State, refuse_changes
 from streams.cutting import Batch
-from streams.evaluations import Claim, Evaluation, Progress, Scored, SetAside, now
+from streams.evaluations import Claim, Evaluation, Progress, Scored, now
 from streams.log import Log
-from streams.segments import Segment, Unfit, parse
 from trainer.formats import native
 from trainer.learning import Learner, Outcome
 from trainer.scoring import Scorer
@@ -115,7 +115,7 @@ class TrainerConsumer:
         if not self.log.end("evaluations"):
             self._publish([claim])
         first = Claim.model_validate_json(next(self.log.scan("evaluations", 0, 1)).value)
-        if first.trainer != claim.trainer:
+        if first.log == claim.log and first.trainer != claim.trainer:
             raise RunError(
                 "this stream already has a trainer, in another run folder: choose another --stream"
                 f" or, if that folder is lost, rebuild it with --set trainer_id={first.trainer}"
@@ -125,7 +125,7 @@ class TrainerConsumer:
     def _handle(self, batch: Batch) -> None:
         state, progress, plan = self.state, self.state.progress, self.plan
         in_hand = batch.counted - progress.counted
-        scored = self._score(progress.position, batch.end, in_hand)
+        scored = self._score(batch.end, in_hand)
         # A revision supersedes: within a stage, only an id's last text is learned.
         pairs = list({event.id: (event.source, event.target) for event in scored}.values())
         seed = (plan.seed << 40) + progress.learned
@@ -149,60 +149,24 @@ class TrainerConsumer:
             self._close_stage(batch.flushed)
         self._publish_progress(None)
 
-    def _score(self, start: int, end: int, in_hand: int) -> list[Scored]:
+    def _score(self, end: int, in_hand: int) -> list[Scored]:
         """Step 1. The models see sources only."""
-        state, progress, stage = self.state, self.state.progress, self.state.stage
-        fit, unfit = [], []
-        for record in self.log.scan("segments", start, end):
-            event = parse(record)
-            if isinstance(event, Unfit):
-                excerpt = record.value[:300].decode(errors="replace").replace("\0", "\\0")
-                unfit.append(
-                    SetAside(position=record.position, reason=event.reason, excerpt=excerpt)
-                )
-            elif isinstance(event, Segment):
-                event.id = event.id or f"@{record.position}"
-                history = self.seen.note(record.position, event.id, event.source, event.target)
-                progress.duplicates += history.duplicate
-                if not history.duplicate:
-                    fit.append((record.position, event, history))
-        progress.set_aside += len(unfit)
-        sources, started = [event.source for _, event, _ in fit], time.perf_counter()
-        baselines = self.base.translate(sources, self.plan.decoding)
+        progress, stage = self.state.progress, self.state.stage
+        intake = take_in(self.log.scan("segments", progress.position, end), self.seen)
+        progress.set_aside += len(intake.set_aside)
+        progress.duplicates += intake.duplicates
+        sources, started = [arrival.segment.source for arrival in intake.fit], time.perf_counter()
+        baselines = self._frozen(sources)
         stage.baseline_seconds += time.perf_counter() - started
         self.on_progress(progress, in_hand * TRANSLATING_SHARE / 2)
         started = time.perf_counter()
         outputs = self._translate(sources) if progress.version else baselines
         stage.translate_seconds += time.perf_counter() - started
-        scored = []
-        for (position, event, history), output, baseline in zip(
-            fit, outputs, baselines, strict=True
-        ):
-            frozen = self.scorer.counts(baseline, event.target)
-            counts = frozen if output == baseline else self.scorer.counts(output, event.target)
-            for tally in (
-                state.all,
-                stage.all,
-                *(() if history.repeat else (state.new, stage.new)),
-            ):
-                tally.add(counts, frozen)
-            stage.time = event.time
-            progress.revisions += history.revises is not None
-            scored.append(
-                Scored(
-                    **event.model_dump(exclude={"type"}),
-                    position=position,
-                    stage=progress.stages + 1,
-                    version=progress.version,
-                    output=output,
-                    baseline=baseline,
-                    repeat=history.repeat,
-                    revises=history.revises,
-                    counts=counts,
-                    baseline_counts=frozen,
-                )
-            )
-        self._publish([*unfit, *scored])
+        scored = [
+            reports.score(self.scorer, self.state, *each)
+            for each in zip(intake.fit, outputs, baselines, strict=True)
+        ]
+        self._publish([*intake.set_aside, *scored])
         return scored
 
     def _note(self, outcome: Outcome) -> None:

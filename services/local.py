@@ -39,7 +39,7 @@ def free_port() -> int:
 def _run(command: list, **options) -> None:
     done = subprocess.run(command, capture_output=True, text=True, **options)
     if done.returncode:
-        raise ServiceError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+        raise ServiceError(f"{command[0]} failed:\n{(done.stdout + done.stderr)[-3000:]}")
 
 
 class Service:
@@ -112,6 +112,7 @@ class Kafka(Service):
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "log.dirs": folder / "data",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,

@@ -51,20 +51,26 @@ def build_app(cutter: Cutter, log: KafkaLog, folder: str, failures: list[Excepti
 def run(cutter: Cutter, log: KafkaLog) -> None:
     """Cuts until the process is told to stop, or the log refuses."""
 
-    async def work(folder: str) -> None:
-        failures: list[Exception] = []
-        app = build_app(cutter, log, folder, failures)
-        await app.start()
-        try:
-            while not (failures or app.should_stop or app.crashed):
-                await asyncio.sleep(0.5)
-                log.check()
-            raise failures[0] if failures else StreamError(f"Faust stopped: {app.crash_reason!r}")
-        finally:
-            await app.stop()
+    failures: list[Exception] = []
 
+    async def work() -> None:
+        await app.start()
+        while not (failures or app.should_stop or app.crashed):
+            await asyncio.sleep(0.5)
+            log.check()
+        raise failures[0] if failures else StreamError(f"Faust stopped: {app.crash_reason!r}")
+
+    # Not asyncio.run, which on SIGTERM would cancel Faust's tasks before it could stop in order.
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(work(folder))
+        app = build_app(cutter, log, folder, failures)
+        working = loop.create_task(work())
+        try:
+            loop.run_until_complete(working)
+        finally:
+            working.cancel()
+            loop.run_until_complete(asyncio.wait([loop.create_task(app.stop())], timeout=5))
 
 
 def _credentials(security: Security) -> Any:

@@ -108,6 +108,7 @@ class KafkaLog:
             **self._options,
             allow_auto_create_topics=False,
             enable_idempotence=True,
+            metrics_enabled=False,
             max_in_flight_requests_per_connection=1,
             delivery_timeout_ms=2**31 - 1,
             max_block_ms=ANSWER_WITHIN_MS,
@@ -162,10 +163,11 @@ class KafkaLog:
             try:
                 result = action()
             except errors.KafkaError as error:
-                if not (self._patient and _may_pass(error)):
-                    raise StreamError(f"Kafka at {servers}: {error}") from error
+                cause = _CONNECTING.take() or error
+                if not (self._patient and _may_pass(error, cause)):
+                    raise StreamError(f"Kafka at {servers}: {cause}") from error
                 if not waited:
-                    logger.warning("waiting for Kafka at %s (%s)", servers, error)
+                    logger.warning("waiting for Kafka at %s (%s)", servers, cause)
                 waited = True
                 time.sleep(0.3)
             else:
@@ -186,6 +188,7 @@ class _Reader:
             enable_auto_commit=False,
             isolation_level="read_committed",
             max_poll_records=2000,
+            metrics_enabled=False,
         )
         self.consumer.assign([self.partition])
         self.position = -1
@@ -212,7 +215,27 @@ class _Reader:
         return taken
 
 
-def _may_pass(error: errors.KafkaError) -> bool:
+class _LastFailure(logging.Handler):
+    """kafka-python raises a time-out for a wrong password too. Only its log tells the cause."""
+
+    cause: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if isinstance(record.args, tuple) and str(record.msg).startswith("Bootstrap connection"):
+            self.cause = next((arg for arg in record.args if isinstance(arg, Exception)), None)
+
+    def take(self) -> Exception | None:
+        cause, self.cause = self.cause, None
+        return cause
+
+
+_CONNECTING = _LastFailure()
+logging.getLogger("kafka.net.manager").addHandler(_CONNECTING)
+
+
+def _may_pass(error: errors.KafkaError, cause: Exception) -> bool:
+    if "Sasl" in type(cause).__name__ or "certificate" in str(cause):
+        return False
     return error.retriable or isinstance(error, errors.KafkaTimeoutError)
 
 
@@ -222,7 +245,6 @@ def _client_options(connection: Connection) -> dict[str, Any]:
         "bootstrap_servers": connection.servers.split(","),
         "bootstrap_timeout_ms": ANSWER_WITHIN_MS,
         "reconnect_backoff_max_ms": 1000,
-        "metrics_enabled": False,
         "security_protocol": ("SASL_" if login else "") + ("SSL" if context else "PLAINTEXT"),
         "ssl_context": context,
     }

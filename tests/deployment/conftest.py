@@ -44,6 +44,7 @@ def kafka(require, services_folder):
     broker.secure_address = f"127.0.0.1:{free_port()}"
     modules, jaas = "org.apache.kafka.common.security", "listener.name.sasl_ssl.{}.sasl.jaas.config"
     broker.settings["listeners"] += f",SASL_SSL://{broker.secure_address}"
+    broker.settings["listener.security.protocol.map"] += ",SASL_SSL:SASL_SSL"
     broker.settings |= {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": key,
@@ -90,7 +91,7 @@ class Deployment:
 
     def start(self, role, folder, *arguments, **options):
         process = Process(role, "--run", folder, *self.options, *arguments, **options)
-        self._closers.append(lambda: process.end(9))
+        self._closers.append(lambda: print(role, process.end(9)))  # shown if the test fails
         return process
 
     def sql(self, query):

@@ -149,7 +149,7 @@ def test_each_role_waits_for_a_service_that_is_away(deployment, toy_options, toy
     until(lambda: "waiting for postgresql" in roles["record"].err)
     assert deployment.url not in roles["record"].err
     deployment.postgres.start()
-    deployment.start("cut", tmp_path / "cut")
+    deployment.start("cut", tmp_path / "cut", "--stage", 20)
     until(lambda: deployment.has_saved(130))
 
 

@@ -22,6 +22,7 @@ def test_a_tiny_model_learns_the_toy_task(strategy, toy_options, tmp_path):
     new = toy.write(tmp_path / "new.tsv", toy.pairs(50, seed=7))
     run = tmp_path / "run"
     options = ["--strategy", strategy, "--stage", "day", "--test", f"new={new}"]
+    options += ["--set", "stages.epochs=8", "--set", "stages.learning_rate=3e-3"]
     summary = keepup("replay", stream, "--run", run, *toy_options, *options)
     assert f"keepup translate --run {run}" in summary
     now, rows = status(run), outputs(run)

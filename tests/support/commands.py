@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))  # seconds
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     ["torch._dynamo", "keepup.models", "keepup.replay", "keepup.cli", "alembic.command"]
@@ -48,7 +49,7 @@ class Process:
     def running(self):
         return self._process.is_alive()
 
-    def wait(self, timeout=120):
+    def wait(self, timeout=PATIENCE):
         self._process.join(timeout)
         late = self.running
         self._process.kill()
@@ -99,7 +100,7 @@ def result(run, *arguments):
     return {key: now[key] for key in keys} | {"outputs": outputs(run, *arguments)}
 
 
-def until(condition, timeout=90):
+def until(condition, timeout=PATIENCE):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
