@@ -32,11 +32,11 @@ class Checkpoints:
     pinned: tuple[int, ...] = ()
 
     def latest(self) -> Checkpoint | None:
-        return next(map(self._open, reversed(self._folders())), None)
+        return next(filter(None, map(self._open, reversed(self._folders()))), None)
 
     def all(self) -> list[Checkpoint]:
         """Oldest first."""
-        return list(map(self._open, self._folders()))
+        return list(filter(None, map(self._open, self._folders())))
 
     def save(self, state: State, write: Callable[[Path], None]) -> None:
         """`write` adds the weights and optimiser. Unchanged ones are linked, not written again."""
@@ -67,8 +67,10 @@ class Checkpoints:
     def _folders(self) -> list[Path]:
         return sorted(self.folder.glob("[0-9]*"))
 
-    def _open(self, folder: Path) -> Checkpoint:
+    def _open(self, folder: Path) -> Checkpoint | None:
         try:
             return Checkpoint(folder, State.model_validate_json((folder / STATE).read_bytes()))
+        except FileNotFoundError:  # the trainer pruned it while we looked
+            return None
         except ValidationError as error:
             raise RunError(f"{folder}: damaged; remove it to go on from the one before") from error

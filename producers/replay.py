@@ -60,7 +60,7 @@ class Spool:
             self._file.write(as_json(row) + b"\n")
             self.count += 1
         if not self.count:
-            raise InputError("no sentence pairs lie between --from and --until")
+            raise InputError("no sentence pairs are left: all are unfit, or outside --from and --until")
 
     def __iter__(self) -> Iterator[bytes]:
         self._file.seek(0)

@@ -49,9 +49,12 @@ def table_cells(path: Path, pair: Pair) -> Iterator[Cells]:
     while not header[width - 1].strip():
         width -= 1
     lines = islice(text_lines(path), header_line, None)
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
+        lines,
+        delimiter=separator,
+        quotechar='"' if quoted else None,
+        strict=True,
+        skipinitialspace=True,
     )
     number = header_line + 1
     try:
@@ -135,12 +138,14 @@ def _tabs_are_quoted(path: Path) -> bool:
 
     A spreadsheet wraps every cell that holds a quotation mark, a tab or a line break, and doubles
     the mark. One bare mark therefore settles it. So does a header in quotes, or a cell that needed
-    its wrapping; a sentence that merely stands in quotation marks does not.
+    its wrapping; a sentence that merely stands in quotation marks does not. Excel also wraps each
+    cell that holds a comma, which shows once several are wrapped and none is bare.
     """
-    needed = False
+    needed, wrapped_commas, bare_comma = False, 0, False
     lines = text_lines(path)
     for index, line in enumerate(lines):
         if '"' not in line:
+            bare_comma = bare_comma or "," in line
             continue
         if line.count('"') % 2:  # a wrapped cell may go on over a few lines
             for more in islice(lines, 100):
@@ -155,7 +160,10 @@ def _tabs_are_quoted(path: Path) -> bool:
             return False
         in_header = index < HEADER_WITHIN and any(map(_is_column_name, wrapped))
         needed |= in_header or any(mark in cell for cell in wrapped for mark in '"\t\n')
-    return needed
+        commas = sum("," in cell for cell in wrapped)
+        wrapped_commas += commas
+        bare_comma = bare_comma or commas < sum("," in cell for cell in cells)
+    return needed or (wrapped_commas > 2 and not bare_comma)
 
 
 def _is_column_name(cell: str) -> bool:

@@ -14,16 +14,16 @@ _EPOCH = re.compile(r"\d{9,10}(\.\d+)?|\d{12,13}")  # seconds, or milliseconds
 _SPREADSHEET = re.compile(r"\d{5}(\.\d+)?")  # days since 1899-12-30
 
 
+_FRENCH_MONTHS = (
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre"
+)
+
+
 class _EnglishAndFrench(parser.parserinfo):
-    MONTHS = [  # noqa: RUF012
-        (*english, *french.split())
-        for english, french in zip(
-            parser.parserinfo.MONTHS,
-            "janvier janv,février févr,mars,avril avr,mai,juin,juillet juil,août,"  # noqa: SIM905
-            "septembre,octobre,novembre,décembre déc".split(","),
-            strict=True,
-        )
-    ]
+    def month(self, name: str) -> int | None:
+        months = enumerate(_FRENCH_MONTHS.split(), 1)
+        french = [number for number, month in months if month.startswith(name.lower())]
+        return super().month(name) or (french[0] if len(name) > 2 and len(french) == 1 else None)
 
 
 _PARSER = parser.parser(_EnglishAndFrench())

@@ -1,9 +1,11 @@
 """Where a stream's Kafka is, and how both of our clients prove who they are."""
 
+import asyncio
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, SecretStr, model_validator
 
@@ -47,12 +49,21 @@ class Security(BaseModel):
             raise StreamError(f"security: can't load {files}: {error}") from error
         return context
 
-    def login(self) -> tuple[str, str] | None:
-        if self.username and not self.password:
+    def client_options(self) -> dict[str, Any]:
+        """kafka-python and aiokafka name these alike."""
+        context = self.tls_context()
+        protocol = "SSL" if context else "PLAINTEXT"
+        if not self.username:
+            return {"security_protocol": protocol, "ssl_context": context}
+        if not self.password:
             raise StreamError("security.password is never stored; set KEEPUP_SECURITY__PASSWORD")
-        if self.username and self.password:
-            return self.username, self.password.get_secret_value()
-        return None
+        return {
+            "security_protocol": f"SASL_{protocol}",
+            "ssl_context": context,
+            "sasl_mechanism": self.mechanism,
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password.get_secret_value(),
+        }
 
 
 @dataclass(frozen=True)
@@ -63,3 +74,25 @@ class Connection:
 
     def topic(self, topic: Topic) -> str:
         return f"keepup.{self.stream}.{topic}"
+
+    def refusal(self) -> Exception | None:
+        """Why a broker turns us away, if it does. kafka-python reports only a time-out."""
+        if self.security == Security():
+            return None
+        with ThreadPoolExecutor(1) as elsewhere:  # this thread may be running Faust's loop
+            return elsewhere.submit(asyncio.run, self._knock()).result()
+
+    async def _knock(self) -> Exception | None:
+        from aiokafka import conn, errors
+
+        refusals = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError)
+        for server in self.servers.split(","):
+            host, port, _ = conn.get_ip_port_afi(server)
+            options = self.security.client_options()
+            try:
+                (await conn.create_conn(host, port, request_timeout_ms=3000, **options)).close()
+            except (*refusals, ssl.SSLCertVerificationError) as error:
+                return error
+            except (OSError, errors.KafkaError):
+                continue  # it is away
+        return None

@@ -74,9 +74,12 @@ def run(cutter: Cutter, log: KafkaLog) -> None:
 
 
 def _credentials(security: Security) -> Any:
-    context, login = security.tls_context(), security.login()
-    if login:
+    options = security.client_options()
+    if security.username:
         return faust.SASLCredentials(
-            username=login[0], password=login[1], mechanism=security.mechanism, ssl_context=context
+            username=security.username,
+            password=options["sasl_plain_password"],
+            mechanism=security.mechanism,
+            ssl_context=options["ssl_context"],
         )
-    return context and faust.SSLCredentials(context)
+    return options["ssl_context"] and faust.SSLCredentials(options["ssl_context"])

@@ -40,7 +40,11 @@ class KafkaLog:
     ) -> None:
         """A patient log waits for a broker that is away; otherwise that is an error."""
         self.connection, self._patient = connection, patient
-        self._options = _client_options(connection)
+        self._options = connection.security.client_options() | {
+            "bootstrap_servers": connection.servers.split(","),
+            "bootstrap_timeout_ms": ANSWER_WITHIN_MS,
+            "reconnect_backoff_max_ms": 1000,
+        }
         self._readers: dict[Topic, _Reader] = {}
         if create:
             self._retry(self._prepare_topics)
@@ -163,11 +167,12 @@ class KafkaLog:
             try:
                 result = action()
             except errors.KafkaError as error:
-                cause = _CONNECTING.take() or error
-                if not (self._patient and _may_pass(error, cause)):
-                    raise StreamError(f"Kafka at {servers}: {cause}") from error
+                timed_out = isinstance(error, errors.KafkaTimeoutError)
+                refusal = self.connection.refusal() if timed_out else None
+                if refusal or not (self._patient and (timed_out or error.retriable)):
+                    raise StreamError(f"Kafka at {servers}: {refusal or error}") from error
                 if not waited:
-                    logger.warning("waiting for Kafka at %s (%s)", servers, cause)
+                    logger.warning("waiting for Kafka at %s (%s)", servers, error)
                 waited = True
                 time.sleep(0.3)
             else:
@@ -213,42 +218,3 @@ class _Reader:
         reached = self._ahead[0].position if self._ahead else self.consumer.position(self.partition)
         self.position = reached if end is None else min(reached, end)
         return taken
-
-
-class _LastFailure(logging.Handler):
-    """kafka-python raises a time-out for a wrong password too. Only its log tells the cause."""
-
-    cause: Exception | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if isinstance(record.args, tuple) and str(record.msg).startswith("Bootstrap connection"):
-            self.cause = next((arg for arg in record.args if isinstance(arg, Exception)), None)
-
-    def take(self) -> Exception | None:
-        cause, self.cause = self.cause, None
-        return cause
-
-
-_CONNECTING = _LastFailure()
-logging.getLogger("kafka.net.manager").addHandler(_CONNECTING)
-
-
-def _may_pass(error: errors.KafkaError, cause: Exception) -> bool:
-    if "Sasl" in type(cause).__name__ or "certificate" in str(cause):
-        return False
-    return error.retriable or isinstance(error, errors.KafkaTimeoutError)
-
-
-def _client_options(connection: Connection) -> dict[str, Any]:
-    context, login = connection.security.tls_context(), connection.security.login()
-    options = {
-        "bootstrap_servers": connection.servers.split(","),
-        "bootstrap_timeout_ms": ANSWER_WITHIN_MS,
-        "reconnect_backoff_max_ms": 1000,
-        "security_protocol": ("SASL_" if login else "") + ("SSL" if context else "PLAINTEXT"),
-        "ssl_context": context,
-    }
-    if login:
-        options |= {"sasl_plain_username": login[0], "sasl_plain_password": login[1]}
-        options["sasl_mechanism"] = connection.security.mechanism
-    return options

@@ -111,7 +111,7 @@ class Sight:
     """What the queries of one pass may see."""
 
     layout: Layout  # of the queries
-    mask: Tensor | None  # 0 or -inf; broadcasts to [rows, heads, queries, keys]
+    mask: Tensor  # 0 or -inf; broadcasts to [rows, heads, queries, keys]
     step: int = 0  # position of the first query
     table_rows: Tensor | None = None  # [queries, keys], into a position table
 
@@ -158,7 +158,7 @@ class Attention(nn.Module):
             else:  # [queries, keys, head_width], added to keys and to values (Shaw et al.)
                 offsets = entries
                 learned = torch.einsum("bhqd,qkd->bhqk", queries * scale, offsets)
-            bias = learned if bias is None else bias + learned
+            bias = bias + learned
         if offsets is None:
             mixed = F.scaled_dot_product_attention(
                 queries, memory.keys, memory.values, bias, dropout, scale=scale

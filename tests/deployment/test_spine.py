@@ -20,7 +20,7 @@ def children_of(pid):
 def test_the_result_equals_the_embedded_runs(strategy, deployment, toy_options, toy_file, tmp_path):
     held = toy.write(tmp_path / "held.tsv", toy.pairs(10, seed=4))
     command = ["replay", toy_file, *toy_options, "--strategy", strategy, "--stage", "50"]
-    command += ["--test", f"held={held}"]
+    command += ["--test", f"held={held}", "--set", f"{strategy}.learning_rate=2e-4"]
     keepup(*command, "--run", tmp_path / "embedded")
     run, db = tmp_path / "kafka", ("--db", deployment.url)
     arguments = [sys.executable, "-m", "keepup", *command, "--run", run, *deployment.options]

@@ -79,6 +79,11 @@ def test_quotation_marks_in_a_plain_tsv_are_text(sources, tmp_path):
     assert [source for source, _ in texts(read(tmp_path, {"a.tsv": content}))] == sources
 
 
+def test_excel_wraps_the_cells_of_a_tsv_that_hold_commas(tmp_path):
+    content = 'en\tfr\n"Yes, sir."\t"Oui, monsieur."\nNo.\tNon.\n"Hear, hear!"\tBravo!\n'
+    assert texts(read(tmp_path, {"a.txt": content}))[0] == ("Yes, sir.", "Oui, monsieur.")
+
+
 TEXT = st.text('ab ",;\t\n|é', min_size=1).map(str.strip).filter(bool)
 
 

@@ -18,7 +18,10 @@ def load(name: str, pair: tuple[str, str], options: ModelOptions = AS_STORED) ->
         raise ModelError(f"{name}: no such file or folder")
     else:
         translator = huggingface.load(name, pair, options)
-    for side in (translator.source, translator.target):
+    tables = translator.model.table("source"), translator.model.table("output")
+    for side, table in zip((translator.source, translator.target), tables, strict=True):
+        if len(side.pieces) != len(table):
+            raise ModelError(f"{name}: {len(side.pieces)} pieces, but {len(table)} embeddings")
         if missing := side.missing([*side.prefix, *side.suffix, side.unknown]):
             raise ModelError(f"{name}: the vocabulary lacks {', '.join(missing)}")
     return translator

@@ -3,10 +3,12 @@
 import json
 import pickle
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 import safetensors.torch
 import torch
+from huggingface_hub.utils.tqdm import tqdm
 
 from trainer.errors import ModelError
 from trainer.formats import marian, t5
@@ -63,11 +65,18 @@ def save(translator: Translator, folder: Path) -> None:
     safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
 
 
+class _OnlyIfSlow(tqdm):
+    """No bar for files that are in the cache already."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"delay": 3, "leave": False})
+
+
 def _fetch(name: str, patterns: list[str]) -> Path:
     if Path(name).is_dir():
         return Path(name)
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns, tqdm_class=_OnlyIfSlow))
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise ModelError(f"{name}: not a file or folder, and the hub says: {cause}") from error

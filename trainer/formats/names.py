@@ -29,6 +29,10 @@ def import_weights(
 ) -> Transformer:
     """`copies` matches names that may be left over, being tied to a weight that we took."""
     names = {name: their_name(name, rules) for name in weight_names(arch)}
+    # A file may keep a shared table under any one of the names that are tied to it.
+    tied = [name for name in theirs if "embed_tokens" in name]
+    if arch.share_embeddings and names["tables.source"] not in theirs and tied:
+        names["tables.source"] = tied[0]
     if missing := [name for name in names.values() if name not in theirs]:
         raise ModelError(f"{place}: the weight {missing[0]} is missing")
     if extra := [n for n in theirs if n not in names.values() and not re.search(copies, n)]:

@@ -98,10 +98,6 @@ def load(path: Path, pair: tuple[str, str], options: ModelOptions) -> Translator
         raise ModelError(f"{path}: {error.args[0]} is missing") from error
     model = import_weights(str(path), arch, weights, _names(arch), r"emb_luts|generator\.weight")
     source, target = opennmt_text.vocabularies(path, opt, checkpoint["vocab"], options)
-    if [len(model.table(side)) for side in ("source", "target")] != [
-        len(side.pieces) for side in (source, target)
-    ]:
-        raise ModelError(f"{path}: the vocabulary and the embeddings differ in size")
     return Translator(model, source, target, Origin("opennmt", pair))
 
 
