@@ -20,6 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from keepup.process import guarded
 from producers.replay import Feed, Selection, Spool
 from streams.connection import Connection, Security
 from streams.cutting import Batch, Cutter, Rule, last_batch
@@ -31,7 +32,7 @@ FLUSH = b'{"type": "flush"}'
 
 def embedded(files, limit):
     """As `keepup replay` does it."""
-    with tempfile.TemporaryDirectory() as folder:
+    with guarded(), tempfile.TemporaryDirectory() as folder:
         log = SqliteLog(Path(folder, "log"))
         Feed(log, Spool(Selection(files, limit=limit).rows(("en", "fr")))).step()
         Cutter(log, Rule(stage=3000, updates=False)).catch_up()

@@ -1,5 +1,6 @@
 """How every keepup process reports and ends."""
 
+import gc
 import logging
 import signal
 import sqlite3
@@ -31,6 +32,7 @@ def guarded(level: int = logging.INFO, on_sigterm: int = 0) -> Iterator[None]:
         logger.handlers = [_Stderr()]
         logger.setLevel(level)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(on_sigterm))
+    gc.set_threshold(20_000)  # records pass in their thousands, and none is part of a cycle
     try:
         yield
     except BrokenPipeError:  # as in `keepup read ... | head`

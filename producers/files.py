@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
 from functools import partial
-from itertools import count, groupby, zip_longest
+from itertools import count, groupby, repeat, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def read_rows(paths: Sequence[Path], pair: Pair) -> Iterator[Row]:
         for (line, source, target, given_id, _), day, moment in _timed(path, read):
             empty, ordinal = False, next(ordinals)
             # The ordinal tells repeats apart, and the checksum other inputs' rows from these.
-            made_id = given_id or f"{ordinal}-{zlib.crc32(f'{day}{source}'.encode()):08x}"
+            made_id = given_id or f"{ordinal}-{zlib.crc32(source.encode(), day):08x}"
             yield Row(made_id, moment, source, target, path, line)
         if empty:
             raise InputError(f"{path}: no sentence pairs")
@@ -102,8 +102,8 @@ def _aligned_cells(source: Path, target: Path) -> Iterator[Cells]:
 
 def _timed(
     path: Path, read: Callable[[], Iterator[Cells]]
-) -> Iterator[tuple[Cells, str, datetime | None]]:
-    """Each row with its date and time. A day that has no times is spread over a sitting."""
+) -> Iterator[tuple[Cells, int, datetime | None]]:
+    """Each row with its day's number and its time. A day that has no times is spread over a sitting."""
     day_first: bool | None = None
     latest: datetime | None = None
     spelled = ""
@@ -111,7 +111,7 @@ def _timed(
     def moment_of(cells: Cells) -> datetime | None:
         nonlocal day_first, latest, spelled
         # A blank date is the one above it, as in a sheet with merged cells.
-        if cells[4] and cells[4] != spelled:
+        if cells[4] != spelled and cells[4]:
             spelled = cells[4]
             try:
                 if day_first is None:
@@ -128,14 +128,14 @@ def _timed(
     rows = (cells for cells in read() if cells[1] or cells[2])
     previous = None
     for moment, group in groupby(rows, moment_of):
-        day = moment.date().isoformat() if moment else ""
+        day = moment.toordinal() if moment else 0
         late_sitting = moment and previous and 0 < (moment - previous).total_seconds() < 5 * 3600
         if moment and moment.time() == MIDNIGHT and not late_sitting:
             whole = list(group)
             spread = times.over_a_sitting(moment.date(), len(whole))
-            yield from ((cells, day, at) for cells, at in zip(whole, spread, strict=True))
+            yield from zip(whole, repeat(day), spread, strict=False)
         else:
-            yield from ((cells, day, moment) for cells in group)
+            yield from zip(group, repeat(day), repeat(moment), strict=False)
         previous = moment
 
 

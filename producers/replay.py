@@ -17,7 +17,7 @@ from producers.languages import Pair
 from streams.log import Entry, Log
 from streams.segments import FLUSH, sitting_day
 
-CHUNK = 5000  # records appended at a time
+CHUNK = 10_000  # records appended at a time
 KEY = b"replay:"  # then the row's number; it tells our records from other senders'
 FLUSH_KEY = KEY + b"flush"
 
@@ -54,17 +54,19 @@ class Spool:
     """Input read to its end, and held on disk, so that a fault in it stops us before we begin."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self.count = 0
-        for row in rows:
-            self._file.write(as_json(row) + b"\n")
-            self.count += 1
+        self._file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115
+        self.count, values = 0, map(as_json, rows)
+        while chunk := list(islice(values, CHUNK)):
+            self._file.write(b"\n".join(chunk) + b"\n")
+            self.count += len(chunk)
         if not self.count:
-            raise InputError("no sentence pairs are left: all are unfit, or outside --from and --until")
+            raise InputError(
+                "no sentence pairs are left: all are unfit, or outside --from and --until"
+            )
 
     def __iter__(self) -> Iterator[bytes]:
         self._file.seek(0)
-        return (line[:-1] for line in self._file)
+        return map(bytes.rstrip, self._file)
 
 
 class Clock:
@@ -94,29 +96,35 @@ class Feed:
         self._log, self._clock, self._values = log, clock, iter(spool)
         self._sent, flushed = self._skip_consumed()
         self.left = spool.count - self._sent
-        self._next = next(self._values, None)
+        self._ahead: list[bytes] = []
         self.done = flushed and not self.left
 
     def step(self) -> float:
         """Appends all that is due. Returns the seconds until more is."""
-        wait = 0.0
-        while not self.done and wait <= 0:
-            entries: list[Entry] = []
-            while self._next and len(entries) < CHUNK and (wait := self._wait(self._next)) <= 0:
-                self._sent, self.left = self._sent + 1, self.left - 1
-                entries.append((b"%b%d" % (KEY, self._sent), self._next))
-                self._next = next(self._values, None)
+        while not self.done:
+            self._ahead += islice(self._values, CHUNK - len(self._ahead))
+            count, wait = self._due()
+            numbered = enumerate(self._ahead[:count], self._sent + 1)
+            entries: list[Entry] = [(b"%b%d" % (KEY, number), value) for number, value in numbered]
+            del self._ahead[:count]
+            self._sent, self.left = self._sent + count, self.left - count
             if not self.left:
                 entries.append((FLUSH_KEY, FLUSH.model_dump_json().encode()))
                 self.done = True
             if entries:
                 self._log.append("segments", entries)
-        return max(wait, 0)
+            if wait:
+                return wait
+        return 0
 
-    def _wait(self, value: bytes) -> float:
-        if self._clock is None:
-            return 0
-        return self._clock.seconds_until(datetime.fromisoformat(json.loads(value)["time"]))
+    def _due(self) -> tuple[int, float]:
+        """How many of the rows ahead are due, and the seconds until the one after them is."""
+        if self._clock:
+            for count, value in enumerate(self._ahead):
+                moment = datetime.fromisoformat(json.loads(value)["time"])
+                if (wait := self._clock.seconds_until(moment)) > 0:
+                    return count, wait
+        return len(self._ahead), 0
 
     def _skip_consumed(self) -> tuple[int, bool]:
         """The log is the record of what was consumed; the input must begin with exactly that."""

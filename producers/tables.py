@@ -6,7 +6,8 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, repeat
 from pathlib import Path
 
 from producers.columns import Columns, find_columns, missing_columns, names_a_language
@@ -28,8 +29,7 @@ def text_lines(path: Path) -> Iterator[str]:
     number = 0
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            while line := file.readline(LONGEST_LINE + 1):
-                number += 1
+            for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
                 if len(line) > LONGEST_LINE:
                     raise InputError(f"{path}, line {number}: over {LONGEST_LINE:,} characters")
                 yield line
@@ -44,31 +44,36 @@ def text_lines(path: Path) -> Iterator[str]:
 
 def table_cells(path: Path, pair: Pair) -> Iterator[Cells]:
     header_line, separator, header, columns = _header(path, pair)
-    quoted = separator != "\t" or _tabs_are_quoted(path)
     width, needed = len(header), max(columns.source, columns.target) + 1
     while not header[width - 1].strip():
         width -= 1
     lines = islice(text_lines(path), header_line, None)
-    reader = csv.reader(
-        lines,
-        delimiter=separator,
-        quotechar='"' if quoted else None,
-        strict=True,
-        skipinitialspace=True,
-    )
-    number = header_line + 1
+    if separator != "\t" or _tabs_are_quoted(path):
+        rows = _quoted_rows(path, lines, separator, header_line + 1)
+    else:
+        rows = enumerate(map(str.split, lines, repeat("\t")), header_line + 1)
+    names = _pick(0, header, columns)[1:3]
+    for number, row in rows:
+        if len(row) != width:
+            if any(cell.strip() for cell in (row if len(row) < needed else row[width:])):
+                raise InputError(
+                    f"{path}, line {number}: {len(row)} columns, and the header has {width}"
+                )
+            row += [""] * (width - len(row))
+        cells = _pick(number, row, columns)
+        if cells[1:3] != names:  # files that were joined repeat their header
+            yield cells
+
+
+def _quoted_rows(
+    path: Path, lines: Iterator[str], separator: str, first: int
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
+    number = first
     try:
         for row in reader:
-            if len(row) != width and any(cell.strip() for cell in row):
-                if len(row) < needed or any(cell.strip() for cell in row[width:]):
-                    raise InputError(
-                        f"{path}, line {number}: {len(row)} columns, and the header has {width}"
-                    )
-                row += [""] * (width - len(row))
-            # Files that were joined repeat their header.
-            if len(row) >= width and row[:width] != header[:width]:
-                yield _pick(number, row, columns)
-            number = header_line + reader.line_num + 1
+            yield number, row
+            number = first + reader.line_num
     except csv.Error as error:
         raise InputError(f"{path}, line {number}: a quoted cell is broken ({error})") from error
 

@@ -86,4 +86,5 @@ def parse_day(text: str) -> date:
 def over_a_sitting(day: date, count: int) -> list[datetime]:
     """Evenly spaced times, to the second."""
     opens, seconds = datetime.combine(day, SITTING_OPENS), SITTING_LASTS.seconds
-    return [opens + timedelta(0, index * seconds // count) for index in range(count)]
+    second = timedelta(seconds=1)
+    return [opens + second * (index * seconds // count) for index in range(count)]

@@ -1,9 +1,10 @@
 """The rules that cut segments into batches, for the embedded log and for Faust alike."""
 
+from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from streams.errors import StreamError
 from streams.log import Log, Record
@@ -12,9 +13,8 @@ from streams.segments import Flush, Segment, parse, sitting_day
 Kind = Literal["update", "stage"]
 
 
-class Rule(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+@dataclass(frozen=True)
+class Rule:
     stage: int | Literal["day"]
     updates: bool  # also a batch for each sentence, ahead of the stage that holds it
 
@@ -86,8 +86,6 @@ class Cutter:
     def _read_up_to(self, end: int) -> None:
         for record in self.log.scan("segments", self.position, end):
             self._cut(record)
-            if len(self._ready) >= 1000:
-                self.publish()
         self.position = max(self.position, end)
 
     def _cut(self, record: Record) -> None:
@@ -123,3 +121,5 @@ class Cutter:
         )
         if batch.order > self._sent:
             self._ready.append(batch)
+        if len(self._ready) >= 1000:
+            self.publish()

@@ -3,10 +3,12 @@
 import asyncio
 import tempfile
 import uuid
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 import faust
 import mode
+import uvloop
 
 from streams.connection import Security
 from streams.cutting import Cutter
@@ -32,13 +34,16 @@ def build_app(cutter: Cutter, log: KafkaLog, folder: str, failures: list[Excepti
         broker_max_poll_records=2000,
     )
     name = connection.topic("segments")
+    # Most of Faust's time per event goes to things that we don't use: statistics, and two
+    # new tasks, which let a rebalance interrupt a full queue. Ours never fills.
+    app.monitor = _NoStatistics()
+    app.consumer.wait_first = _await_the_first
 
-    @app.agent(app.topic(name, key_serializer="raw", value_serializer="raw"))
+    @app.agent(app.topic(name, schema=_Undecoded()))
     async def cut(stream: Any) -> None:
         # Faust may repeat or skip events around a failure; `feed` makes up for both.
         try:
-            async for _ in stream:
-                message = stream.current_event.message
+            async for message in stream:
                 value = message.value or b""
                 cutter.feed(Record(message.offset, message.timestamp, message.key, value))
                 cutter.publish()
@@ -46,6 +51,29 @@ def build_app(cutter: Cutter, log: KafkaLog, folder: str, failures: list[Excepti
             failures.append(error)
 
     return app
+
+
+class _Undecoded(faust.Schema):
+    """Gives the agent each message whole: what its bytes mean is the cutter's to say."""
+
+    def compile(self, app: faust.App, **options: object) -> Callable[..., Awaitable[faust.Event]]:
+        async def decode(message: Any, propagate: bool = False) -> faust.Event:
+            return faust.Event(app, None, message, None, message)
+
+        return decode
+
+
+class _NoStatistics(faust.Monitor):
+    def _ignore(self, *args: object, **options: object) -> None:
+        pass
+
+    on_message_in = on_message_out = on_stream_event_in = on_stream_event_out = _ignore
+
+
+async def _await_the_first(first: Awaitable[None], other: Coroutine[None, None, None]) -> None:
+    other.close()
+    await first
+    await asyncio.sleep(0)  # the agent's turn; with a full queue, Faust would sleep for a second
 
 
 def run(cutter: Cutter, log: KafkaLog) -> None:
@@ -61,7 +89,7 @@ def run(cutter: Cutter, log: KafkaLog) -> None:
         raise failures[0] if failures else StreamError(f"Faust stopped: {app.crash_reason!r}")
 
     # Not asyncio.run, which on SIGTERM would cancel Faust's tasks before it could stop in order.
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
     with tempfile.TemporaryDirectory() as folder:
         app = build_app(cutter, log, folder, failures)

@@ -4,11 +4,13 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from streams.log import TOPICS, Entry, Record, Topic
 
 PAGE = 2000  # records read at a time
+_as_record = partial(tuple.__new__, Record)  # Record._make, without a Python call for each row
 
 
 class SqliteLog:
@@ -20,6 +22,7 @@ class SqliteLog:
         (self.identity,) = self._db.execute("SELECT identity FROM log").fetchone()
 
     def _create(self) -> None:
+        self._db.execute("PRAGMA page_size = 32768")  # far fewer writes for a long input
         self._db.execute("PRAGMA journal_mode = WAL")
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
@@ -32,9 +35,13 @@ class SqliteLog:
     def append(self, topic: Topic, entries: Sequence[Entry]) -> None:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
-            now, first = time.time(), self.end(topic)
-            rows = [(first + i, now, key, value) for i, (key, value) in enumerate(entries)]
-            self._db.executemany(f"INSERT INTO {topic} VALUES (?, ?, ?, ?)", rows)
+            insert = f"INSERT INTO {topic} VALUES (?, {time.time()}, ?, ?)"
+            # sqlite3 looks for an adapter for each bytes object, but not for a bytearray.
+            rows = [
+                (position, key and bytearray(key), bytearray(value))
+                for position, (key, value) in enumerate(entries, self.end(topic))
+            ]
+            self._db.executemany(insert, rows)
 
     def end(self, topic: Topic) -> int:
         return self._db.execute(f"SELECT max(position) + 1 FROM {topic}").fetchone()[0] or 0
@@ -54,4 +61,4 @@ class SqliteLog:
 
     def _page(self, topic: Topic, start: int, end: int) -> list[Record]:
         query = f"SELECT * FROM {topic} WHERE position >= ? AND position < ? ORDER BY position"
-        return list(map(Record._make, self._db.execute(query, (start, end))))
+        return list(map(_as_record, self._db.execute(query, (start, end))))

@@ -76,7 +76,9 @@ def _fetch(name: str, patterns: list[str]) -> Path:
     if Path(name).is_dir():
         return Path(name)
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns, tqdm_class=_OnlyIfSlow))
+        return Path(
+            huggingface_hub.snapshot_download(name, allow_patterns=patterns, tqdm_class=_OnlyIfSlow)
+        )
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise ModelError(f"{name}: not a file or folder, and the hub says: {cause}") from error
