@@ -61,7 +61,7 @@ class Checkpoints:
                 remove(checkpoint.folder / OPTIMIZER)
             else:  # renamed first, so that no half-removed checkpoint is ever listed
                 checkpoint.folder.rename(self.folder / f".{checkpoint.folder.name}.old")
-        for leftover in self.folder.glob(".*"):
+        for leftover in self.folder.glob(".[0-9]*"):
             remove(leftover)
 
     def _folders(self) -> list[Path]:

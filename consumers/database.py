@@ -19,11 +19,9 @@ def connect(place: str | Path) -> Engine:
         raise RunError("db: not a URL such as postgresql://user@host/keepup") from error
     if url.drivername == "sqlite":
         return create_engine(url, connect_args={"timeout": 60})
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        # Without these, a server that vanished would be waited for in silence for minutes.
-        limits = {"connect_timeout": 3, "tcp_user_timeout": 15000, "keepalives_idle": 10}
-        return create_engine(url.set(drivername="postgresql+psycopg"), connect_args=limits)
-    raise RunError(f"db: keepup records to postgresql or sqlite, not {url.drivername}")
+    # Without these, a server that vanished would be waited for in silence for minutes.
+    limits = {"connect_timeout": 3, "tcp_user_timeout": 15000, "keepalives_idle": 10}
+    return create_engine(url.set(drivername="postgresql+psycopg"), connect_args=limits)
 
 
 def migrate(engine: Engine) -> None:

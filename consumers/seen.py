@@ -38,6 +38,9 @@ class Seen:
         (first,) = self._db.execute(query, (source_hash,)).fetchone()
         return History(False, earlier and earlier[0], first < position)
 
+    def is_empty(self) -> bool:
+        return self._db.execute("SELECT 1 FROM ids").fetchone() is None
+
     def commit(self) -> None:
         self._db.commit()
 

@@ -80,6 +80,8 @@ class TrainerConsumer:
         latest = checkpoints.latest()
         self.state = latest.state if latest else State(claim=claim)
         refuse_changes(self.state.claim, claim)
+        if self.state.progress.learned and seen.is_empty():
+            raise RunError(f"seen.sqlite is lost; remove {checkpoints.folder} to make both again")
         self._claim_stream(claim)
         if latest and latest.version:
             self.learner = Learner(native.load(latest.folder))

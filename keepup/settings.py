@@ -29,6 +29,11 @@ from trainer.settings import Decoding, ModelOptions, Online, Precision, Section,
 Values = dict[str, Any]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 _SERVER = r"(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}"
+_EXPECTED = {  # where pydantic's own message would not help
+    "kafka": "write HOST:PORT",
+    "db": "write a postgresql or sqlite URL, such as postgresql://user@host/keepup",
+    "stage": "write 1 to 1000000, or day",
+}
 
 
 class Settings(Section):
@@ -58,7 +63,7 @@ class Settings(Section):
     """Versions that are saved when reached and never removed, such as `[10, 20]`."""
     kafka: Annotated[str, Field(pattern=rf"^{_SERVER}(,{_SERVER})*$")] | None = None
     """`HOST:PORT`, or several with commas. Unset, the log is a file in the run folder."""
-    db: str | None = None
+    db: Annotated[str, Field(pattern=r"^(postgres(ql)?(\+\w+)?|sqlite)://")] | None = None
     """A `postgresql://` URL. Unset, results go to SQLite in the run folder."""
     stream: Name | None = None
     """Names the topics and the database's rows. Unset, it is the run folder's name."""
@@ -141,8 +146,7 @@ def validated(values: Values) -> Settings:
         path = ".".join(map(str, first["loc"]))
         key = next((k for k, _ in keys() if f"{path}.".startswith(f"{k}.")), path)
         shown = "" if key.startswith(("security", "db")) else f" = {first['input']!r}"
-        expected = {"kafka": "write HOST:PORT", "stage": "write 1 to 1000000, or day"}
-        raise RunError(f"{key}{shown}: {expected.get(key, first['msg'])}") from error
+        raise RunError(f"{key}{shown}: {_EXPECTED.get(key, first['msg'])}") from error
 
 
 def keys(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:

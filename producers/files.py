@@ -103,7 +103,7 @@ def _aligned_cells(source: Path, target: Path) -> Iterator[Cells]:
 def _timed(
     path: Path, read: Callable[[], Iterator[Cells]]
 ) -> Iterator[tuple[Cells, int, datetime | None]]:
-    """Each row with its day's number and its time. A day that has no times is spread over a sitting."""
+    """Each row with its day and time. A day that has no times is spread over a sitting."""
     day_first: bool | None = None
     latest: datetime | None = None
     spelled = ""

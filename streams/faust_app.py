@@ -1,9 +1,11 @@
 """The cutter as a Faust app."""
 
 import asyncio
+import signal
 import tempfile
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any
 
 import faust
@@ -17,7 +19,9 @@ from streams.kafka_log import KafkaLog
 from streams.log import Record
 
 
-def build_app(cutter: Cutter, log: KafkaLog, folder: str, failures: list[Exception]) -> faust.App:
+def build_app(
+    cutter: Cutter, log: KafkaLog, folder: str, failures: list[BaseException]
+) -> faust.App:
     connection = log.connection
     # A new group each time: the old one would wait up to a minute for a member that was killed.
     group = f"keepup.{connection.stream}.cut.{uuid.uuid4().hex[:8]}"
@@ -79,7 +83,18 @@ async def _await_the_first(first: Awaitable[None], other: Coroutine[None, None, 
 def run(cutter: Cutter, log: KafkaLog) -> None:
     """Cuts until the process is told to stop, or the log refuses."""
 
-    failures: list[Exception] = []
+    failures: list[BaseException] = []
+
+    def note_stop(usual: Callable[..., object], *args: object) -> None:
+        try:
+            usual(*args)
+        except BaseException as stop:  # Faust swallows it, if it lands in one of its tasks
+            failures.append(stop)
+            raise
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        if callable(usual := signal.getsignal(number)):
+            signal.signal(number, partial(note_stop, usual))
 
     async def work() -> None:
         await app.start()

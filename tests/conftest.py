@@ -63,6 +63,7 @@ def toy_model(tmp_path_factory):
 def toy_options(toy_model):
     """For `replay` and `train`, with rates that suit a model this small."""
     rates = ["stages.learning_rate=5e-3", "stages.epochs=4", "stages.batch_tokens=60"]
+    rates += ["precision=fp32"]  # the same results on every CPU
     rates += ["stages.dropout=0.05", "online.optimizer=adam", "online.learning_rate=2e-3"]
     return ["--pair", "en-fr", "--model", toy_model, *(f"--set={rate}" for rate in rates)]
 

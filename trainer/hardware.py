@@ -8,6 +8,8 @@ import torch
 from trainer.errors import ModelError
 from trainer.settings import Precision
 
+TOO_SMALL = "device: out of memory on a single sentence; free some, or --set device=cpu"
+
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
@@ -29,6 +31,6 @@ def uses_bf16(device: torch.device, precision: Precision) -> bool:
 def keep_freed_memory() -> None:
     """glibc unmaps each large tensor when it is freed, and the next step faults it in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from trainer import hardware
+from trainer.errors import ModelError
 from trainer.loss import cross_entropy
 from trainer.packing import Ids, fill_batches, pack
 from trainer.settings import Online, Stages, Training
@@ -169,9 +171,9 @@ class Learner:
             try:
                 losses = [self._backward(batch, settings, tokens) for batch in batches]
                 return torch.stack(losses).sum(), tokens
-            except torch.OutOfMemoryError:  # the gradients are incomplete, so begin the step again
+            except torch.OutOfMemoryError as error:  # the gradients are incomplete: begin again
                 if all(len(batch) == 1 for batch in batches):
-                    raise
+                    raise ModelError(hardware.TOO_SMALL) from error
                 batches = [half for batch in batches for half in (batch[::2], batch[1::2]) if half]
 
     def _backward(self, batch: list[Example], settings: Training, tokens: int) -> torch.Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from trainer import hardware, search
 from trainer.architecture import Role
+from trainer.errors import ModelError
 from trainer.model import Transformer
 from trainer.packing import Ids, fill_batches
 from trainer.sentences import LONGEST_PART, parts
@@ -65,7 +66,7 @@ class Translator:
         for part, ids in zip(pieces, self.search(sources, decoding), strict=True):
             unique[part] = self.target.text(ids)
         return [
-            "".join(unique[part.strip()] + part[len(part.rstrip()) :] for part in each).strip()
+            "".join(unique[p.strip()] + (p[len(p.rstrip()) :] or " ") for p in each).strip()
             for each in split
         ]
 
@@ -92,9 +93,9 @@ class Translator:
                         found = search.greedy(self.model, chosen, rules)
                     else:
                         found = search.beam_search(self.model, chosen, rules, decoding.beam)
-                except torch.OutOfMemoryError:
+                except torch.OutOfMemoryError as error:
                     if len(batch) == 1:
-                        raise
+                        raise ModelError(hardware.TOO_SMALL) from error
                     pending += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
                 else:
                     outputs.update(zip(batch, found, strict=True))

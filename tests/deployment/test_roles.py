@@ -63,6 +63,16 @@ def test_kcat_feeds_a_stream_and_bad_records_stop_nothing(
         assert (name, ended.code, "Traceback" in ended.err) == (name, 0, False), ended.err
 
 
+def test_sigterm_ends_a_busy_cutter_cleanly(deployment, tmp_path):
+    log = deployment.log()
+    log.append("segments", [(None, b'{"source": "a", "target": "b"}')] * 60_000)
+    for _ in range(3):  # it lands in another of Faust's tasks each time
+        before, cutter = log.end("batches"), deployment.start("cut", tmp_path, "--stage", 100)
+        until(lambda before=before: log.end("batches") > before)
+        ended = cutter.end()
+        assert (ended.code, "Traceback" in ended.err) == (0, False), ended.err
+
+
 def test_an_aborted_transaction_is_not_learned(deployment, toy_options, tmp_path):
     start_all(deployment, tmp_path, toy_options)
     log = deployment.log()

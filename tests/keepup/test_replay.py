@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from streams.sqlite_log import SqliteLog
 from tests.support import oracles, toy
 from tests.support.commands import Process, attempt, keepup, outputs, result, status, until
 from trainer import formats
@@ -115,10 +116,10 @@ def test_resuming_with_a_change_is_refused_by_name(change, named, finished, tmp_
     assert ((run / "run.json").read_text(), status(run)) == before
 
 
-def test_a_replaced_log_is_refused(finished, tmp_path):
-    from streams.sqlite_log import SqliteLog
-
+def test_a_lost_index_or_a_replaced_log_is_refused(finished, tmp_path):
     run = shutil.copytree(finished[1], tmp_path / "run")
+    (run / "seen.sqlite").unlink()
+    assert "seen.sqlite is lost" in attempt("replay", "--run", run).refusal()
     (run / "log.sqlite").unlink()
     assert "log is missing" in attempt("replay", "--run", run).refusal()
     SqliteLog(run / "log.sqlite").close()

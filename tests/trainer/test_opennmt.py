@@ -14,7 +14,7 @@ from trainer import formats
 from trainer.errors import ModelError
 from trainer.formats import native, opennmt
 from trainer.learning import Learner
-from trainer.settings import ModelOptions, Stages
+from trainer.settings import Decoding, ModelOptions, Stages
 
 PAIR = ("en", "fr")
 TIED = {"share_vocab": True, "share_embeddings": True, "share_decoder_embeddings": True}
@@ -103,6 +103,13 @@ def test_logits_and_greedy_output_agree_on_the_way_in_and_out(name, tmp_path):
     again = load(tmp_path / "out.pt", options)
     assert again.weights_sha256() == translator.weights_sha256()
     assert oracles.examples(again) == oracles.examples(translator)
+
+    halved = translator.copy().place("cpu", "bf16")
+    losses = [
+        Learner(t.copy()).learn_stage([("a", "le")], Stages()).loss for t in (halved, translator)
+    ]
+    assert losses[0] == pytest.approx(losses[1], 0.05)
+    assert len(halved.search(sources[:2], Decoding(beam=2))) == 2
 
     native.save(translator, tmp_path)
     assert native.load(tmp_path).translate(SOURCES[:1]) == translator.translate(SOURCES[:1])

@@ -11,7 +11,7 @@ import torch
 from huggingface_hub.utils.tqdm import tqdm
 
 from trainer.errors import ModelError
-from trainer.formats import marian, t5
+from trainer.formats import marian, native, t5
 from trainer.model import Weights
 from trainer.settings import ModelOptions
 from trainer.translator import Origin, Translator
@@ -62,7 +62,7 @@ def save(translator: Translator, folder: Path) -> None:
     for name, content in (files | {"config.json": config}).items():
         encoded = content if isinstance(content, bytes) else json.dumps(content).encode()
         (folder / name).write_bytes(encoded)
-    safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    native.write_weights(weights, folder / "model.safetensors")
 
 
 class _OnlyIfSlow(tqdm):

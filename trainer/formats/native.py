@@ -8,11 +8,11 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from trainer.architecture import Architecture
 from trainer.errors import ModelError
-from trainer.model import Transformer
+from trainer.model import Transformer, Weights
 from trainer.translator import Origin, Translator
 from trainer.vocabulary import Vocabulary
 
-FILES = ("weights.safetensors", "model.json")
+WEIGHTS, DESCRIPTION = ("weights.safetensors", "model.json")
 
 
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
@@ -27,24 +27,26 @@ class _Description:
 _JSON = TypeAdapter(_Description)
 
 
-def describe(translator: Translator) -> bytes:
-    sides = replace(translator.source), replace(translator.target)  # without their caches
-    return _JSON.dump_json(_Description(translator.model.arch, *sides, translator.origin))
+def write_weights(weights: Weights, file: Path) -> None:
+    try:
+        safetensors.torch.save_file(
+            {n: w.cpu() for n, w in weights.items()}, file, {"format": "pt"}
+        )
+    except safetensors.SafetensorError as error:  # such as a full disk
+        raise OSError(f"{file}: {error}") from error
 
 
 def save(translator: Translator, folder: Path) -> None:
-    weights = {name: tensor.cpu() for name, tensor in translator.model.state_dict().items()}
-    try:
-        safetensors.torch.save_file(weights, folder / FILES[0])
-    except safetensors.SafetensorError as error:
-        raise OSError(f"{folder / FILES[0]}: {error}") from error
-    (folder / FILES[1]).write_bytes(describe(translator))
+    write_weights(translator.model.state_dict(), folder / WEIGHTS)
+    sides = replace(translator.source), replace(translator.target)  # without their caches
+    description = _Description(translator.model.arch, *sides, translator.origin)
+    (folder / DESCRIPTION).write_bytes(_JSON.dump_json(description))
 
 
 def load(folder: Path) -> Translator:
     try:
-        stored = _JSON.validate_json((folder / FILES[1]).read_bytes())
-        model = Transformer(stored.architecture, safetensors.torch.load_file(folder / FILES[0]))
+        stored = _JSON.validate_json((folder / DESCRIPTION).read_bytes())
+        model = Transformer(stored.architecture, safetensors.torch.load_file(folder / WEIGHTS))
     except (ValueError, safetensors.SafetensorError) as error:
         raise ModelError(f"{folder}: the model's files are cut off or damaged") from error
     return Translator(model, stored.source, stored.target, stored.origin)
