@@ -57,7 +57,7 @@ class Stages(Training):
 
 
 class Online(Training):
-    optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"] = "sgd"
+    optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"] = "adagrad"
     """`sgd`, `adam`, `adagrad` or `rmsprop`; its state lasts for the whole run."""
 
 
