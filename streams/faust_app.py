@@ -1,6 +1,7 @@
 """The cutter as a Faust app."""
 
 import asyncio
+import logging
 import signal
 import tempfile
 import uuid
@@ -11,12 +12,15 @@ from typing import Any
 import faust
 import mode
 import uvloop
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from streams.connection import Security
 from streams.cutting import Cutter
 from streams.errors import StreamError
 from streams.kafka_log import KafkaLog
 from streams.log import Record
+
+logger = logging.getLogger(__name__)
 
 
 def build_app(
@@ -68,6 +72,8 @@ class _Undecoded(faust.Schema):
 
 
 class _NoStatistics(faust.Monitor):
+    logger = logging.getLogger("faust.statistics")  # as quiet as the rest of Faust
+
     def _ignore(self, *args: object, **options: object) -> None:
         pass
 
@@ -96,24 +102,30 @@ def run(cutter: Cutter, log: KafkaLog) -> None:
         if callable(usual := signal.getsignal(number)):
             signal.signal(number, partial(note_stop, usual))
 
-    async def work() -> None:
-        await app.start()
-        while not (failures or app.should_stop or app.crashed):
-            await asyncio.sleep(0.5)
-            log.check()
-        raise failures[0] if failures else StreamError(f"Faust stopped: {app.crash_reason!r}")
-
     # Not asyncio.run, which on SIGTERM would cancel Faust's tasks before it could stop in order.
     loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
     with tempfile.TemporaryDirectory() as folder:
-        app = build_app(cutter, log, folder, failures)
-        working = loop.create_task(work())
-        try:
-            loop.run_until_complete(working)
-        finally:
-            working.cancel()
-            loop.run_until_complete(asyncio.wait([loop.create_task(app.stop())], timeout=5))
+        while True:
+            app = build_app(cutter, log, folder, failures)  # which waits for the broker
+            working = loop.create_task(_work(app, log, failures))
+            try:
+                loop.run_until_complete(working)
+            except KafkaError as error:  # Faust rides out a lost broker, but not while it starts
+                if not (error.retriable or isinstance(error, KafkaConnectionError)):
+                    raise StreamError(f"Faust, at {log.connection.servers}: {error}") from error
+                logger.warning("Faust lost Kafka (%s); starting it again", error)
+            finally:
+                working.cancel()
+                loop.run_until_complete(asyncio.wait([loop.create_task(app.stop())], timeout=5))
+
+
+async def _work(app: faust.App, log: KafkaLog, failures: list[BaseException]) -> None:
+    await app.start()
+    while not (failures or app.should_stop or app.crashed):
+        await asyncio.sleep(0.5)
+        log.check()
+    raise failures[0] if failures else app.crash_reason or StreamError("Faust stopped")
 
 
 def _credentials(security: Security) -> Any:

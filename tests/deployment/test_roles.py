@@ -6,6 +6,8 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from aiokafka import AIOKafkaClient
+from aiokafka.errors import KafkaConnectionError
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
 
@@ -61,6 +63,25 @@ def test_kcat_feeds_a_stream_and_bad_records_stop_nothing(
     for name, role in roles.items():
         ended = role.end()
         assert (name, ended.code, "Traceback" in ended.err) == (name, 0, False), ended.err
+
+
+def fail_the_first_connection():
+    real = AIOKafkaClient.bootstrap
+
+    async def once(client):
+        AIOKafkaClient.bootstrap = real
+        raise KafkaConnectionError("the broker left just now")
+
+    AIOKafkaClient.bootstrap = once
+
+
+def test_the_cutter_outlasts_a_broker_that_leaves_as_faust_starts(deployment, toy_file, tmp_path):
+    cutter = deployment.start("cut", tmp_path / "cut", before=fail_the_first_connection)
+    produce(deployment, tmp_path, toy_file)
+    log = deployment.log()
+    assert until(lambda: last_batch(log)).counted == 130
+    assert "starting it again" in cutter.err
+    assert cutter.end().code == 0
 
 
 def test_sigterm_ends_a_busy_cutter_cleanly(deployment, tmp_path):

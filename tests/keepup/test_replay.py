@@ -24,6 +24,7 @@ def test_a_tiny_model_learns_the_toy_task(strategy, toy_options, tmp_path):
     run = tmp_path / "run"
     options = ["--strategy", strategy, "--stage", "day", "--test", f"new={new}"]
     options += ["--set", "stages.epochs=8", "--set", "stages.learning_rate=3e-3"]
+    options += ["--set", "online.optimizer=adagrad", "--set", "online.learning_rate=2e-2"]
     summary = keepup("replay", stream, "--run", run, *toy_options, *options)
     assert f"keepup translate --run {run}" in summary
     now, rows = status(run), outputs(run)
@@ -134,7 +135,7 @@ def test_status_shows_what_was_set_aside_as_plain_text(finished):
 
 
 def test_translate_and_export_give_each_kept_version(finished, toy_model, tmp_path):
-    run, lines = finished[1], "the house reads\n\nthe small bill\r\nno end"
+    run, lines = finished[1], "the house reads\n\nthe small bill\r\nthe red vote today"
     base = keepup("translate", "--model", toy_model, "--pair", "en-fr", stdin=lines)
     assert [bool(line) for line in base.splitlines()] == [True, False, True, True]
     assert keepup("translate", "--run", run, "--version", 0, stdin=lines) == base

@@ -61,6 +61,7 @@ def test_accumulated_batches_make_the_same_step_as_one(toy_translator):
 
 
 def test_clipping_bounds_the_step(toy_translator):
+    toy_translator.grow([], ["œ"])  # so that the step that we measure has all its rows
     assert gradient_step(toy_translator, PAIRS, clip_norm=0.01)[1].norm() == pytest.approx(
         0.01, 1e-2
     )

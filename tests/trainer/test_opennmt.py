@@ -160,7 +160,7 @@ def test_nllb_needs_its_languages_named(tmp_path):
 def test_the_tools_of_opennmt_and_ctranslate2_accept_an_export(toy_translator, tmp_path):
     import ctranslate2
 
-    Learner(toy_translator).learn_stage(toy.pairs(200), Stages(learning_rate=5e-3, epochs=10))
+    assert Learner(toy_translator).learn_stage(toy.pairs(200), Stages(learning_rate=2e-4)).grew
     config = opennmt.save(toy_translator, tmp_path / "out.pt")
     sources, targets = map(list, zip(*toy.pairs(20, seed=9), strict=True))
     ours = toy_translator.translate(sources)
