@@ -28,7 +28,7 @@ services-stop:
 KILLS ?= 60
 SEED ?= 1
 chaos: install
-	$(BIN)/pytest -s tests/deployment/test_chaos.py --no-skips --kills $(KILLS) --chaos-seed $(SEED)
+	$(BIN)/pytest tests/deployment/test_chaos.py --no-skips --kills $(KILLS) --chaos-seed $(SEED)
 
 # The files that are generated from the source: the settings table and the segment's schema.
 docs: install

@@ -33,7 +33,7 @@ def test_nothing_is_lost_or_learned_twice(strategy, deployment, toy_options, tmp
     victims = [victim for _ in range(kills) for victim in chooser.sample(VICTIMS, 6)][:kills]
     for victim in victims:
         time.sleep(chooser.uniform(0.1, 2.5))
-        print(victim, "at", deployment.progress().get("learned"), "of", count, flush=True)
+        print(victim, "at", deployment.progress().get("learned"), "of", count)
         if victim in roles:
             ended = roles[victim].end(signal.SIGKILL)
             assert ended.code in (-signal.SIGKILL, 0), ended.err

@@ -24,7 +24,7 @@ def test_a_tiny_model_learns_the_toy_task(strategy, toy_options, tmp_path):
     run = tmp_path / "run"
     options = ["--strategy", strategy, "--stage", "day", "--test", f"new={new}"]
     options += ["--set", "stages.epochs=8", "--set", "stages.learning_rate=3e-3"]
-    options += ["--set", "online.optimizer=adagrad", "--set", "online.learning_rate=2e-2"]
+    options += ["--set", "online.optimizer=adagrad", "--set", "online.learning_rate=8e-3"]
     summary = keepup("replay", stream, "--run", run, *toy_options, *options)
     assert f"keepup translate --run {run}" in summary
     now, rows = status(run), outputs(run)
