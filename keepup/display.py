@@ -64,7 +64,7 @@ def print_status(run: Run, status: dict[str, Any]) -> None:
     rows = {"stream": status["scores"], "new sentences": status["new_scores"]}
     rows |= {f"test {name}": report for name, report in status["tests"].items()}
     table = Table("", "lines", "BLEU", "frozen", "gain", "chrF", "frozen", "TER", "frozen")
-    table.box = box.SIMPLE_HEAD
+    table.box, table.padding = box.SIMPLE_HEAD, (0, 0, 0, 1)
     for column in table.columns[1:]:
         column.justify = "right"
     for name, row in rows.items():

@@ -21,7 +21,7 @@ Pair = tuple[str, str]
 Example = tuple[Ids, Ids]
 
 # Default rates. All but SGD move each weight by about the rate itself, so theirs are shares of a
-# typical weight: T5's are ten times as large as those of a Transformer trained with Adam.
+# typical weight: T5's are far larger than is usual for a Transformer trained with Adam.
 STAGE_RATES = {"sgd": 0.1, "adam": 5e-4, "adagrad": 1e-3, "rmsprop": 1e-4}
 SENTENCE_RATES = {"sgd": 0.005, "adam": 1e-4, "adagrad": 1e-3, "rmsprop": 1e-4}
 
