@@ -21,6 +21,8 @@ from pydantic import (
 
 from consumers.errors import RunError
 from consumers.state import Plan
+from keepup.watching.settings import Dashboard
+from keepup.web.settings import Web
 from producers.languages import parse_pair
 from streams.connection import Security
 from streams.cutting import Rule
@@ -73,6 +75,8 @@ class Settings(Section):
     decoding: Decoding = Decoding()
     stages: Stages = Stages()
     online: Online = Online()
+    web: Web = Web()
+    dashboard: Dashboard = Dashboard()
     security: Security = Security()
 
     @field_validator("pair")
@@ -110,7 +114,7 @@ class Settings(Section):
 
     def storable(self) -> Values:
         """All but passwords."""
-        values = self.model_dump(mode="json", exclude={"security": {"password"}})
+        values = self.model_dump(mode="json", exclude={"security": {"password"}, "web": {"token"}})
         return values | {"db": self.db and _without_password(self.db)}
 
 
@@ -145,7 +149,7 @@ def validated(values: Values) -> Settings:
         first = error.errors()[0]
         path = ".".join(map(str, first["loc"]))
         key = next((k for k, _ in keys() if f"{path}.".startswith(f"{k}.")), path)
-        shown = "" if key.startswith(("security", "db")) else f" = {first['input']!r}"
+        shown = "" if key.startswith(("security", "db", "web.token")) else f" = {first['input']!r}"
         raise RunError(f"{key}{shown}: {_EXPECTED.get(key, first['msg'])}") from error
 
 

@@ -41,9 +41,46 @@ class Scored(BaseModel):
     revises: int | None  # the position that it supersedes
     counts: Counts
     baseline_counts: Counts
+    shown: str | None = None  # what the translator was given to correct
+    shown_edits: int | None = None  # TER's edits from `shown` to `target`
+
+
+class TermUse(BaseModel):
+    """A listed term in a segment's source, and where its translation appears."""
+
+    type: Literal["term"] = "term"
+    position: int
+    term: str
+    wanted: str  # its first listed translation
+    time: datetime
+    stage: int
+    repeat: bool
+    in_target: bool
+    in_output: bool
+    in_baseline: bool
+
+
+class Decision(BaseModel):
+    """What became of a stage's model, or what a user undid. `position` and `kind` are its key."""
+
+    type: Literal["decision"] = "decision"
+    position: int
+    kind: Literal["promoted", "refused", "deferred", "rolled_back", "retracted"]
+    time: datetime  # the stream's
+    wall_time: datetime = Field(default_factory=now)
+    stage: int
+    version: int  # that serves from here on
+    reason: str
+    # The gate's held-out sentences, and each model's loss per token on them.
+    sentences: int | None = None
+    candidate_loss: float | None = None
+    incumbent_loss: float | None = None
+    base_loss: float | None = None
 
 
 class SetAside(BaseModel):
+    """An unfit record, or a pair that was scored but is too plainly wrong to learn from."""
+
     type: Literal["set_aside"] = "set_aside"
     position: int
     wall_time: datetime = Field(default_factory=now)
@@ -81,6 +118,7 @@ class StageReport(Comparison):
     translate_seconds: float
     baseline_seconds: float
     train_seconds: float
+    peak_megabytes: float | None = None  # of the trainer's process
 
 
 class HeldOutLine(BaseModel):
@@ -126,7 +164,17 @@ class Progress(BaseModel):
     tests: dict[str, HeldOutReport] = {}
 
 
-Evaluation = Claim | Scored | SetAside | StageReport | HeldOutLine | HeldOutReport | Progress
+Evaluation = (
+    Claim
+    | Scored
+    | TermUse
+    | SetAside
+    | StageReport
+    | Decision
+    | HeldOutLine
+    | HeldOutReport
+    | Progress
+)
 EVALUATION: TypeAdapter[Evaluation] = TypeAdapter(
     Annotated[Evaluation, Field(discriminator="type")]
 )

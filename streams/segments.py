@@ -38,6 +38,8 @@ class Segment(BaseModel):
     """When it was said or translated; UTC if no zone is given, and its arrival if absent."""
     source: Text
     target: Text
+    shown: Annotated[str, Field(max_length=LONGEST_TEXT, pattern=_NO_NUL)] | None = None
+    """The machine translation that the translator started from, if any."""
 
 
 class Flush(BaseModel):

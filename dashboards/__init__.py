@@ -1,0 +1,1 @@
+"""Each panel, defined once, for Grafana, the live page and the report."""

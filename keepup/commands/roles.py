@@ -1,0 +1,87 @@
+"""The four roles, a command each."""
+
+from typer import Context, Typer
+
+from keepup import options as o
+
+app = Typer()
+ROLE = "One role each, for separate processes or machines"
+
+
+@app.command(rich_help_panel=ROLE)
+def produce(
+    context: Context,
+    folder: o.Folder,
+    files: o.Files,
+    pair: o.Pair = None,
+    speed: o.Speed = "max",
+    since: o.Since = None,
+    until: o.Until = None,
+    limit: o.Limit = None,
+    kafka: o.Kafka = None,
+    db: o.Db = None,
+    stream: o.Stream = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Send the pairs in some files to the stream."""
+    from keepup import roles
+
+    roles.produce(o.run(context), o.playback(context))
+
+
+@app.command(rich_help_panel=ROLE)
+def cut(
+    context: Context,
+    folder: o.Folder,
+    pair: o.Pair = None,
+    strategy: o.Strategy = None,
+    stage: o.Stage = None,
+    kafka: o.Kafka = None,
+    db: o.Db = None,
+    stream: o.Stream = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Cut the stream's segments into stages and sentence updates."""
+    from keepup import roles
+
+    roles.cut(o.run(context))
+
+
+@app.command(rich_help_panel=ROLE)
+def train(
+    context: Context,
+    folder: o.Folder,
+    pair: o.Pair = None,
+    model: o.Model = None,
+    tokenizer: o.Tokenizer = None,
+    strategy: o.Strategy = None,
+    stage: o.Stage = None,
+    test: o.Tests = None,
+    kafka: o.Kafka = None,
+    db: o.Db = None,
+    stream: o.Stream = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Translate, score and learn the stream's batches."""
+    from keepup import roles
+
+    roles.train(o.run(context))
+
+
+@app.command(rich_help_panel=ROLE)
+def record(
+    context: Context,
+    folder: o.Folder,
+    kafka: o.Kafka = None,
+    db: o.Db = None,
+    stream: o.Stream = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Write the stream's evaluations to the database."""
+    from keepup import roles
+
+    roles.record(o.run(context))

@@ -1,0 +1,5 @@
+"""The command that takes live edits."""
+
+from typer import Typer
+
+app = Typer()

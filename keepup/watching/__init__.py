@@ -1,0 +1,1 @@
+"""Wiring a run to its dashboard, report and metrics."""
