@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pyonmttok
@@ -123,7 +124,10 @@ def opennmt_logits(model, source, inputs):
 def opennmt_command(name, *arguments):
     command = [Path(sys.executable).with_name(name), *arguments]
     env = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    with tempfile.TemporaryDirectory() as scratch:  # it leaves files where it runs
+        done = subprocess.run(
+            command, env=env, cwd=scratch, capture_output=True, text=True, timeout=300
+        )
     assert done.returncode == 0, done.stderr[-3000:]
 
 
