@@ -22,6 +22,7 @@ from pathlib import Path
 import torch
 
 from consumers import reports
+from consumers.baselines import Baselines
 from consumers.checkpoints import OPTIMIZER, Checkpoints
 from consumers.errors import RunError
 from consumers.intake import take_in
@@ -64,6 +65,7 @@ class TrainerConsumer:
         seen: Seen,
         tests: Tests,
         trainer_id: str,
+        baseline_file: Path | None = None,
     ) -> None:
         """Refuses, before it writes anything, a stream or run that began in another way."""
         self.log, self.base, self.plan, self.tests = log, base, plan, tests
@@ -77,6 +79,7 @@ class TrainerConsumer:
             settings=plan.model_dump(mode="json"),
             signatures=self.scorer.signatures(),
         )
+        self._frozen = Baselines(base, claim.base_sha256, plan.decoding, baseline_file).translate
         latest = checkpoints.latest()
         self.state = latest.state if latest else State(claim=claim)
         refuse_changes(self.state.claim, claim)
@@ -196,9 +199,6 @@ class TrainerConsumer:
 
     def _translate(self, sources: list[str]) -> list[str]:
         return self.learner.translator.translate(sources, self.plan.decoding)
-
-    def _frozen(self, sources: list[str]) -> list[str]:
-        return self.base.translate(sources, self.plan.decoding)
 
     def _publish(self, events: Iterable[Evaluation]) -> None:
         entries = ((None, event.model_dump_json().encode()) for event in events)

@@ -69,7 +69,14 @@ class Materials:
         with closing(Seen(run.folder / "seen.sqlite")) as seen:
             tests = Tests(self.tests, settings.test_every)
             consumer = TrainerConsumer(
-                log, self.base, settings.plan, run.checkpoints, seen, tests, run.trainer_id()
+                log,
+                self.base,
+                settings.plan,
+                run.checkpoints,
+                seen,
+                tests,
+                run.trainer_id(),
+                settings.baseline_file,
             )
             # The run keeps its own copies, and so outlives the files that it was given.
             if not run.base_folder.exists():

@@ -63,6 +63,8 @@ class Settings(Section):
     """Stages whose models are kept, besides the base and the last two checkpoints."""
     pinned: tuple[int, ...] = ()
     """Versions that are saved when reached and never removed, such as `[10, 20]`."""
+    baseline_file: Path | None = None
+    """A file in which runs share the frozen model's translations, so that each is made once."""
     kafka: Annotated[str, Field(pattern=rf"^{_SERVER}(,{_SERVER})*$")] | None = None
     """`HOST:PORT`, or several with commas. Unset, the log is a file in the run folder."""
     db: Annotated[str, Field(pattern=r"^(postgres(ql)?(\+\w+)?|sqlite)://")] | None = None
@@ -205,7 +207,7 @@ def _anchored(value: Any, key: str = "") -> Any:
         return [_anchored(item, key) for item in value]
     if isinstance(value, str) and re.fullmatch(r"model|tokenizer|tests|\w+_file", key):
         paths = [Path(part) for part in ([value] if Path(value).exists() else value.split(","))]
-        if all(path.exists() for path in paths):
+        if key == "baseline_file" or all(path.exists() for path in paths):
             return ",".join(str(path.absolute()) for path in paths)
     return value
 
