@@ -1,11 +1,15 @@
 """Opening SQLite or PostgreSQL, and bringing its tables up to date."""
 
+import math
 from pathlib import Path
+from sqlite3 import Connection
 
-from sqlalchemy import URL, Engine, create_engine, make_url, text
+from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from consumers.errors import RunError
+
+REVISION = "0002"  # the last migration
 
 
 def connect(place: str | Path) -> Engine:
@@ -18,10 +22,26 @@ def connect(place: str | Path) -> Engine:
     except (ArgumentError, ValueError) as error:
         raise RunError("db: not a URL such as postgresql://user@host/keepup") from error
     if url.drivername == "sqlite":
-        return create_engine(url, connect_args={"timeout": 60})
+        engine = create_engine(url, connect_args={"timeout": 60})
+        event.listen(engine, "connect", _add_functions)
+        return engine
     # Without these, a server that vanished would be waited for in silence for minutes.
     limits = {"connect_timeout": 3, "tcp_user_timeout": 15000, "keepalives_idle": 10}
     return create_engine(url.set(drivername="postgresql+psycopg"), connect_args=limits)
+
+
+def _add_functions(connection: Connection, _: object) -> None:
+    """Scores need these, and not every build of SQLite has them."""
+    connection.create_function("exp", 1, lambda x: None if x is None else math.exp(x))
+    connection.create_function("sqrt", 1, lambda x: None if x is None else math.sqrt(x))
+
+
+def revision(engine: Engine) -> str | None:
+    """None where no recorder has made the tables yet."""
+    with engine.connect() as connection:
+        if {"keepup_version", "streams"} <= set(inspect(connection).get_table_names()):
+            return connection.scalar(text("SELECT version_num FROM keepup_version"))
+    return None
 
 
 def migrate(engine: Engine) -> None:

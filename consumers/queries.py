@@ -4,12 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, Engine, inspect, select
+from sqlalchemy import Connection, Double, Engine, select
 from sqlalchemy.exc import DBAPIError
 
 from consumers import database
 from consumers.errors import RunError
-from consumers.tables import segments, set_aside, streams, test_outputs
+from consumers.tables import (
+    decisions,
+    segments,
+    set_aside,
+    streams,
+    term_totals,
+    test_outputs,
+    tests,
+)
 from streams.evaluations import Progress
 
 Row = dict[str, Any]
@@ -19,14 +27,19 @@ class Results:
     def __init__(self, engine: Engine, stream: str) -> None:
         self.engine, self.stream = engine, stream
 
+    def exist(self) -> bool:
+        """Whether the tables do. Those of an earlier keepup are brought up to date first."""
+        with self._refusing():
+            found = database.revision(self.engine)
+            if found not in (None, database.REVISION):
+                database.migrate(self.engine)
+        return found is not None
+
     def progress(self) -> tuple[int, Progress]:
         """How many evaluations are recorded, and the trainer's totals at that point."""
-        with self._connect() as connection:
-            row = None
-            if inspect(connection).has_table(streams.name):
-                query = select(streams.c.recorded, streams.c.progress)
-                row = connection.execute(query.where(streams.c.stream == self.stream)).first()
-        return row.recorded if row else 0, Progress.model_validate((row and row.progress) or {})
+        query = select(*streams.c["recorded", "progress"]).where(streams.c.stream == self.stream)
+        (row,) = list(self._rows(query)) or [{"recorded": 0, "progress": None}]
+        return row["recorded"], Progress.model_validate(row["progress"] or {})
 
     def outputs(self) -> Iterator[Row]:
         names = ("id", "time", "source", "target", "output", "baseline", "version")
@@ -36,9 +49,9 @@ class Results:
     def test_outputs(self, name: str, version: int | None = None) -> Iterator[Row]:
         """One row for each line of the set, by the last version tested unless another is named."""
         table, frozen = test_outputs, test_outputs.alias()
-        query = select(table.c.name, table.c.version).where(table.c.stream == self.stream)
-        tested = list(self._rows(query.distinct()))
-        versions = sorted(row["version"] for row in tested if row["name"] == name)
+        query = select(*tests.c["name", "version"]).where(tests.c.stream == self.stream)
+        tested = list(self._rows(query.order_by(tests.c.wall_time)))  # a roll-back lowers versions
+        versions = [row["version"] for row in tested if row["name"] == name]
         if not versions:
             names = ", ".join(sorted({row["name"] for row in tested})) or "none"
             raise RunError(f"--test: no results for {name}; this run has: {names}")
@@ -59,16 +72,50 @@ class Results:
         query = query.where(set_aside.c.stream == self.stream).order_by(set_aside.c.position.desc())
         return list(self._rows(query.limit(count)))[::-1]
 
+    def decisions(self) -> list[Row]:
+        """In stream order."""
+        query = select(*(column for column in decisions.c if column.name != "stream"))
+        query = query.where(decisions.c.stream == self.stream)
+        return list(self._rows(query.order_by(*decisions.c["position", "wall_time"])))
+
+    def terms(self) -> list[Row]:
+        """Table 2 of Knowles et al., the commonest term first.
+
+        `exposures` are a term's uses before its first right output, and `exposure_stages` the
+        earlier stages that held any.
+        """
+        totals = term_totals.c
+        shares = {
+            "consistency": totals.in_target,
+            "baseline_accuracy": totals.in_baseline,
+            "accuracy": totals.in_output,
+        }
+        query = select(
+            *totals["term", "wanted", "occurrences"],
+            *(
+                (100 * count.cast(Double) / totals.occurrences).label(name)
+                for name, count in shares.items()
+            ),
+            *totals["exposures", "exposure_stages"],
+        ).where(totals.stream == self.stream)
+        return list(self._rows(query.order_by(totals.occurrences.desc(), totals.term)))
+
     def _rows(self, query: Any) -> Iterator[Row]:
-        with self._connect() as connection:
+        if not self.exist():
+            return
+        with self.connect() as connection:
             yield from map(
                 dict, connection.execution_options(yield_per=2000).execute(query).mappings()
             )
 
     @contextmanager
-    def _connect(self) -> Iterator[Connection]:
+    def connect(self) -> Iterator[Connection]:
+        with self._refusing(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
         try:
-            with self.engine.connect() as connection:
-                yield connection
+            yield
         except DBAPIError as error:
             raise RunError(f"{database.address(self.engine)}: {database.cause(error)}") from error

@@ -3,15 +3,17 @@
 import logging
 import time
 from collections import defaultdict
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Table, inspect, select, text, update
+from sqlalchemy import Connection, Engine, Table, case, func, inspect, literal, select, text, update
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, OperationalError, ProgrammingError
 
-from consumers import database, tables
+from consumers import database, rollups, tables
 from consumers.errors import RunError
-from streams.evaluations import EVALUATION, Claim, Progress, Scored
+from streams.cutting import last_batch
+from streams.evaluations import EVALUATION, Claim, Progress, Scored, now
 from streams.log import Log, Record
 
 logger = logging.getLogger(__name__)
@@ -22,14 +24,18 @@ TABLE_OF = {
     "stage": tables.stages,
     "test": tables.tests,
     "test_output": tables.test_outputs,
+    "term": tables.terms,
+    "decision": tables.decisions,
 }
+LOOK_EVERY = 2  # seconds between looks at how much work waits in the log
 
 
 class Recorder:
     def __init__(self, log: Log, engine: Engine, stream: str) -> None:
         self.log, self.engine, self.stream = log, engine, stream
         self._mine = tables.streams.c.stream == stream
-        self._migrated = False
+        self._migrated, self._next_look = False, 0.0
+        self._upserts = {table: self._upsert(table) for table in TABLE_OF.values()}
 
     def step(self, timeout: float = 0) -> bool:
         """Records what has come, waiting while the server is away. Says whether anything had."""
@@ -76,7 +82,22 @@ class Recorder:
                 )
                 if connection.execute(unmoved.values(recorded=records[-1].position + 1)).rowcount:
                     self._record(connection, records)
+        if time.monotonic() >= self._next_look:
+            self._note_waiting_work()
         return bool(records)
+
+    def _note_waiting_work(self) -> None:
+        """A trainer that is dead or stuck can't say so. An open stage is not yet work."""
+        last, columns = last_batch(self.log), tables.streams.c
+        cut, end = (last.counted, last.end) if last else (0, 0)
+        uncut = self.log.end("segments") - end
+        checked = literal(now(), tables.Moment)
+        behind = func.coalesce(columns.counted, 0) < cut
+        since = case((behind, func.coalesce(columns.behind_since, checked)))
+        values = {"cut": cut, "uncut": uncut, "checked": checked, "behind_since": since}
+        with self.engine.begin() as connection:
+            connection.execute(update(tables.streams).where(self._mine).values(values))
+        self._next_look = time.monotonic() + LOOK_EVERY
 
     def _prepare(self) -> None:
         with self.engine.begin() as connection:
@@ -104,12 +125,17 @@ class Recorder:
 
     def _record(self, connection: Connection, records: list[Record]) -> None:
         rows: dict[Table, list[dict[str, Any]]] = defaultdict(list)
-        latest, superseded = {}, []
+        progress, superseded = None, []
+        latest: dict[str, Any] = {"heard": datetime.fromtimestamp(records[-1].written, UTC)}
         for record in records:
             event = EVALUATION.validate_json(record.value)
-            if isinstance(event, Claim | Progress):
-                if event.type == "progress" or record.position == 0:  # a later claim was refused
-                    latest[event.type] = event
+            if isinstance(event, Claim):
+                if record.position == 0:  # a later claim was refused
+                    latest["claim"] = event.model_dump(mode="json")
+                    latest["strategy"] = event.settings.get("strategy")
+                continue
+            if isinstance(event, Progress):
+                progress = event
                 continue
             row = event.model_dump(exclude={"type"}) | {"stream": self.stream}
             if isinstance(event, Scored):
@@ -120,17 +146,24 @@ class Recorder:
                     superseded.append(revised)
             rows[TABLE_OF[event.type]].append(row)
         for table, values in rows.items():
-            insert = self._insert(table)
-            changes = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
-            upsert = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
-            connection.execute(upsert, values)
+            connection.execute(self._upserts[table], values)
+        if positions := [row["position"] for row in rows[tables.segments]]:
+            rollups.sum_segments(connection, self.stream, min(positions), max(positions))
+        if uses := [(row["term"], row["stage"]) for row in rows[tables.terms]]:
+            rollups.sum_terms(connection, self.stream, uses)
         if superseded:
             segments = tables.segments.c
             revised_rows = (segments.stream == self.stream) & segments.position.in_(superseded)
             connection.execute(update(tables.segments).where(revised_rows).values(superseded=True))
-        if latest:
-            documents = {name: event.model_dump(mode="json") for name, event in latest.items()}
-            connection.execute(update(tables.streams).where(self._mine).values(documents))
+        if progress:
+            latest["progress"] = progress.model_dump(mode="json")
+            latest |= progress.model_dump(include={"learned", "version", "counted"})
+        connection.execute(update(tables.streams).where(self._mine).values(latest))
+
+    def _upsert(self, table: Table) -> Any:
+        insert = self._insert(table)
+        changes = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
+        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
 
     def _insert(self, table: Table) -> Any:
         return (sqlite if self.engine.name == "sqlite" else postgresql).insert(table)
