@@ -1,10 +1,9 @@
 """TSV, CSV and JSON Lines, as cells with line numbers."""
 
 import csv
-import gzip
+import io
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice, repeat
@@ -13,6 +12,7 @@ from pathlib import Path
 from producers.columns import Columns, find_columns, missing_columns, names_a_language
 from producers.errors import InputError
 from producers.languages import Pair
+from producers.opening import opened
 
 Cells = tuple[int, str, str, str, str]  # line, source, target, id, date and time; "" if absent
 SEPARATORS = "\t,;|"
@@ -23,12 +23,15 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 csv.field_size_limit(LONGEST_LINE)
 
 
+class NoHeader(InputError):
+    """No line near the top names the source's and the target's column."""
+
+
 def text_lines(path: Path) -> Iterator[str]:
     """Lines with their ends."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     number = 0
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
             for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
                 if len(line) > LONGEST_LINE:
                     raise InputError(f"{path}, line {number}: over {LONGEST_LINE:,} characters")
@@ -36,10 +39,6 @@ def text_lines(path: Path) -> Iterator[str]:
     except UnicodeDecodeError as error:
         number += error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{path}, line {number}: not UTF-8; save the file as UTF-8") from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}, after line {number}: cut off, or not gzip") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
 
 
 def table_cells(path: Path, pair: Pair) -> Iterator[Cells]:
@@ -47,13 +46,8 @@ def table_cells(path: Path, pair: Pair) -> Iterator[Cells]:
     width, needed = len(header), max(columns.source, columns.target) + 1
     while not header[width - 1].strip():
         width -= 1
-    lines = islice(text_lines(path), header_line, None)
-    if separator != "\t" or _tabs_are_quoted(path):
-        rows = _quoted_rows(path, lines, separator, header_line + 1)
-    else:
-        rows = enumerate(map(str.split, lines, repeat("\t")), header_line + 1)
     names = _pick(0, header, columns)[1:3]
-    for number, row in rows:
+    for number, row in table_rows(path, separator, header_line):
         if len(row) != width:
             if any(cell.strip() for cell in (row if len(row) < needed else row[width:])):
                 raise InputError(
@@ -63,6 +57,20 @@ def table_cells(path: Path, pair: Pair) -> Iterator[Cells]:
         cells = _pick(number, row, columns)
         if cells[1:3] != names:  # files that were joined repeat their header
             yield cells
+
+
+def table_rows(path: Path, separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(text_lines(path), skip, None)
+    if separator != "\t" or _tabs_are_quoted(path):
+        return _quoted_rows(path, lines, separator, skip + 1)
+    return enumerate(map(str.split, lines, repeat("\t")), skip + 1)
+
+
+def has_header(path: Path, pair: Pair) -> bool:
+    try:
+        return bool(_header(path, pair))
+    except NoHeader:
+        return False
 
 
 def _quoted_rows(
@@ -131,11 +139,11 @@ def _header(path: Path, pair: Pair) -> tuple[int, str, list[str], Columns]:
             if any(name.strip() for name in names):
                 seen.append((number, names))
     if not seen:
-        raise InputError(f"{path}: the file is empty")
+        raise NoHeader(f"{path}: the file is empty")
     first = [found for found in seen if found[0] == seen[0][0]]
     likely = [found for found in seen if len(found[1]) > 1 and any(map(names_a_language, found[1]))]
     number, names = likely[0] if likely else max(first, key=lambda found: len(found[1]))
-    raise InputError(f"{path}, line {number}: {missing_columns(names, pair)}")
+    raise NoHeader(f"{path}, line {number}: {missing_columns(names, pair)}")
 
 
 def _tabs_are_quoted(path: Path) -> bool:

@@ -1,0 +1,58 @@
+"""Term lists: a table, with or without a header, or TBX."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from producers.columns import missing_columns, names_a_language
+from producers.errors import InputError
+from producers.languages import Pair, language
+from producers.opening import suffix_of
+from producers.tables import HEADER_WITHIN, has_header, table_cells, table_rows, text_lines
+from producers.tbx import Entry, tbx_entries
+
+Term = tuple[tuple[str, ...], tuple[str, ...]]
+_HEADING = re.compile(r"((source|target)[ _]?)?terme?s?|translations?|traductions?", re.IGNORECASE)
+
+
+def read_terms(path: Path, pair: Pair) -> list[Term]:
+    """Each term's source variants and target variants, in the file's order."""
+    is_tbx = suffix_of(path) in (".tbx", ".xml")
+    terms: dict[tuple[str, ...], list[str]] = {}
+    for _, sources, targets in (tbx_entries if is_tbx else _table_entries)(path, pair):
+        terms.setdefault(tuple(dict.fromkeys(sources)), []).extend(targets)
+    if not terms:
+        raise InputError(f"{path}: no terms")
+    return [(sources, tuple(dict.fromkeys(targets))) for sources, targets in terms.items()]
+
+
+def _table_entries(path: Path, pair: Pair) -> Iterator[Entry]:
+    rows = table_cells(path, pair) if has_header(path, pair) else _bare_rows(path, pair)
+    for row in rows:
+        sources, targets = (
+            [variant.strip() for variant in cell.split("|") if variant.strip()] for cell in row[1:3]
+        )
+        if sources and targets:  # a glossary lists terms that await their translation
+            yield row[0], sources, targets
+
+
+def _bare_rows(path: Path, pair: Pair) -> Iterator[tuple[int, str, str]]:
+    """Source, target and, between tabs, a comment, as in OmegaT's glossaries."""
+    top = [line for line in islice(text_lines(path), HEADER_WITHIN) if line.strip()]
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in top))
+    first = True
+    for number, row in table_rows(path, separator):
+        cells = [cell.strip() for cell in row]
+        if not any(cells) or (len(cells) == 1 and cells[0].startswith("#")):
+            continue
+        if first and len({language(cell) for cell in cells if names_a_language(cell)}) > 1:
+            raise InputError(f"{path}, line {number}: {missing_columns(cells, pair)}")
+        if len(cells) < 2 or any(cells[3 if separator == "\t" else 2 :]):
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} columns; give a term and its translation, "
+                f"or a header that names {pair[0]} and {pair[1]}"
+            )
+        if not (first and all(map(_HEADING.fullmatch, cells[:2]))):
+            yield number, cells[0], cells[1]
+        first = False
