@@ -3,6 +3,8 @@
 import logging
 import shlex
 import sys
+from collections.abc import Iterable
+from operator import itemgetter
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -15,13 +17,28 @@ logger = logging.getLogger(__name__)
 
 
 def outputs(run: Run, file: Path, test: str | None, version: int | None) -> None:
+    _catch_up(run)
+    rows = run.results.test_outputs(test, version) if test else run.results.outputs()
+    _write(file, (to_json(row) + b"\n" for row in rows))
+
+
+def tmx(run: Run, file: Path) -> None:
+    from producers.tmx import as_tmx
+
+    _catch_up(run)
+    units = map(itemgetter("id", "time", "source", "target"), run.results.outputs())
+    _write(file, as_tmx(units, run.settings.languages))
+
+
+def _catch_up(run: Run) -> None:
     from consumers.recorder import Recorder
 
     if not run.settings.kafka:  # the run may have been killed before it recorded everything
         with run.log() as log:
             Recorder(log, run.engine, run.stream).catch_up()
-    rows = run.results.test_outputs(test, version) if test else run.results.outputs()
-    lines = (to_json(row) + b"\n" for row in rows)
+
+
+def _write(file: Path, lines: Iterable[bytes]) -> None:
     if str(file) in ("-", "/dev/stdout"):
         sys.stdout.buffer.writelines(lines)
     elif file.exists() and not file.is_file():  # a pipe or device must not be replaced

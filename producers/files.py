@@ -1,5 +1,6 @@
 """Files of sentence pairs, as one sequence of rows with ids and times."""
 
+import logging
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
@@ -9,9 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from producers import times
+from producers.cat import CAT_SUFFIXES, cat_units
 from producers.errors import InputError
+from producers.hansard import LANGUAGES, Edition, Splitter, edition_of, sitting_units
 from producers.languages import Pair, is_known, language
+from producers.opening import suffix_of
 from producers.tables import Cells, json_cells, table_cells, text_lines
+from producers.units import Unit
 
 READERS = {
     ".tsv": table_cells,
@@ -21,7 +26,12 @@ READERS = {
     ".ndjson": json_cells,
     ".json": json_cells,
 }
+XML_SUFFIXES = (*CAT_SUFFIXES, ".tbx", ".xml")
 MIDNIGHT = time(0)
+# Line, source, target, id, the day's ordinal, time and original language.
+_Found = tuple[int, str, str, str, int, datetime | None, str | None]
+
+logger = logging.getLogger("keepup.input")
 
 
 class Row(NamedTuple):
@@ -33,43 +43,87 @@ class Row(NamedTuple):
     target: str
     path: Path
     line: int
+    original: str | None = None  # the language that it was first said in, where the file tells
 
     @property
     def place(self) -> str:
         return f"{self.path}, line {self.line}"
 
 
-def read_rows(paths: Sequence[Path], pair: Pair) -> Iterator[Row]:
+def whole(text: str) -> list[str]:
+    return [text]
+
+
+def read_rows(paths: Sequence[Path], pair: Pair, split: Splitter = whole) -> Iterator[Row]:
+    """`split` cuts Hansard's paragraphs into sentences."""
     ordinals = count(1)
-    for path, read in _sources(list(paths), pair):
+    for path, units in _sources(list(paths), pair, split):
         empty = True
-        for (line, source, target, given_id, _), day, moment in _timed(path, read):
+        for line, source, target, given_id, day, moment, original in units:
             empty, ordinal = False, next(ordinals)
             # The ordinal tells repeats apart, and the checksum other inputs' rows from these.
             made_id = given_id or f"{ordinal}-{zlib.crc32(source.encode(), day):08x}"
-            yield Row(made_id, moment, source, target, path, line)
+            yield Row(made_id, moment, source, target, path, line, original)
         if empty:
             raise InputError(f"{path}: no sentence pairs")
 
 
-def _sources(paths: list[Path], pair: Pair) -> Iterator[tuple[Path, Callable[[], Iterator[Cells]]]]:
+def _sources(
+    paths: list[Path], pair: Pair, split: Splitter
+) -> Iterator[tuple[Path, Iterator[_Found]]]:
+    editions = {path: edition_of(path) for path in paths if suffix_of(path) == ".xml"}
     while paths:
         path = paths.pop(0)
-        reader = READERS.get(_suffix(path))
-        if reader or not paths or _suffix(paths[0]) in READERS or _has_header(path, pair):
-            if reader is None and is_known(language(_suffix(path)[1:])):
+        suffix = suffix_of(path)
+        if edition := editions.get(path):
+            partner = _partner(edition, [editions.get(later) for later in paths])
+            paths.remove(partner.path)
+            english, french = sorted((edition, partner), key=lambda one: one.language)
+            yield english.path, _finished(path, sitting_units(english, french, pair, split))
+        elif suffix in XML_SUFFIXES:
+            yield path, _finished(path, cat_units(path, pair))
+        elif suffix in READERS:
+            yield path, _timed(path, partial(READERS[suffix], path, pair))
+        elif not paths or suffix_of(paths[0]) in (*READERS, *XML_SUFFIXES) or _is_table(path, pair):
+            if is_known(language(suffix[1:])):
                 raise InputError(f"{path}: a text file needs its translation as the next file")
-            yield path, partial(reader or table_cells, path, pair)
+            yield path, _timed(path, partial(table_cells, path, pair))
         else:
             source, target = _in_order(path, paths.pop(0), pair)
-            yield source, partial(_aligned_cells, source, target)
+            yield source, _timed(source, partial(_aligned_cells, source, target))
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def _partner(edition: Edition, others: list[Edition | None]) -> Edition:
+    (wanted,) = LANGUAGES.keys() - {edition.language}
+    for other in others:
+        if other and (other.sitting, other.language) == (edition.sitting, wanted):
+            return other
+    raise InputError(
+        f"{edition.path}: sitting {edition.sitting} needs its {LANGUAGES[wanted]} file too"
+    )
 
 
-def _has_header(path: Path, pair: Pair) -> bool:
+def _finished(path: Path, units: Iterator[Unit]) -> Iterator[_Found]:
+    """Drafts are mostly a machine's or a memory's guesses, which must not be learned."""
+    finished = drafts = 0
+    for unit in units:
+        if unit.source and unit.target and unit.confirmed:
+            finished += 1
+            yield unit.line, unit.source, unit.target, unit.id, 0, unit.time, unit.original
+        elif unit.source and unit.target:
+            drafts += 1
+    left_out = f"drafts and copies of the source are left out: {drafts}"
+    if not finished:
+        raise InputError(
+            f"{path}: no confirmed translations; {left_out}"
+            if drafts
+            else f"{path}: no translations"
+        )
+    if drafts:
+        logger.warning("%s: %s", path, left_out)
+
+
+def _is_table(path: Path, pair: Pair) -> bool:
     """Spreadsheets save tab-separated tables as .txt."""
     try:
         return bool(next(table_cells(path, pair), None))
@@ -100,9 +154,7 @@ def _aligned_cells(source: Path, target: Path) -> Iterator[Cells]:
         yield number, (one or "").strip(), (other or "").strip(), "", ""
 
 
-def _timed(
-    path: Path, read: Callable[[], Iterator[Cells]]
-) -> Iterator[tuple[Cells, int, datetime | None]]:
+def _timed(path: Path, read: Callable[[], Iterator[Cells]]) -> Iterator[_Found]:
     """Each row with its day and time. A day that has no times is spread over a sitting."""
     day_first: bool | None = None
     latest: datetime | None = None
@@ -130,12 +182,14 @@ def _timed(
     for moment, group in groupby(rows, moment_of):
         day = moment.toordinal() if moment else 0
         late_sitting = moment and previous and 0 < (moment - previous).total_seconds() < 5 * 3600
+        timed: Iterator[tuple[Cells, datetime | None]]
         if moment and moment.time() == MIDNIGHT and not late_sitting:
-            whole = list(group)
-            spread = times.over_a_sitting(moment.date(), len(whole))
-            yield from zip(whole, repeat(day), spread, strict=False)
+            all_day = list(group)
+            timed = zip(all_day, times.over_a_sitting(moment.date(), len(all_day)), strict=True)
         else:
-            yield from zip(group, repeat(day), repeat(moment), strict=False)
+            timed = zip(group, repeat(moment), strict=False)
+        for (line, source, target, given_id, _), when in timed:
+            yield line, source, target, given_id, day, when, None
         previous = moment
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from producers.errors import InputError
-from producers.files import Row, read_rows
+from producers.files import Row, read_rows, whole
+from producers.hansard import Splitter
 from producers.languages import Pair
 from streams.log import Entry, Log
 from streams.segments import FLUSH, sitting_day
@@ -29,11 +30,13 @@ class Selection:
     until: date | None = None  # inclusive
     limit: int | None = None
 
-    def rows(self, pair: Pair, dates_needed_by: str | None = None) -> Iterator[Row]:
+    def rows(
+        self, pair: Pair, dates_needed_by: str | None = None, split: Splitter = whole
+    ) -> Iterator[Row]:
         for path in self.files:  # also those that the limit keeps us from reaching
             if not path.is_file():
                 raise InputError(f"{path}: no such file")
-        rows: Iterable[Row] = read_rows(self.files, pair)
+        rows: Iterable[Row] = read_rows(self.files, pair, split)
         if self.since or self.until or dates_needed_by:
             rows = (row for row in rows if self._wanted(row, dates_needed_by))
         return islice(rows, self.limit)
@@ -47,7 +50,8 @@ class Selection:
 
 
 def as_json(row: Row) -> bytes:
-    return to_json({"id": row.id, "time": row.time, "source": row.source, "target": row.target})
+    fields = {"id": row.id, "time": row.time, "source": row.source, "target": row.target}
+    return to_json(fields | {"original": row.original} if row.original else fields)
 
 
 class Spool:
