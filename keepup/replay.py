@@ -1,6 +1,7 @@
 """A replay: every check first, then the four roles, in this process or under a supervisor."""
 
 import time
+from collections.abc import Callable
 
 from consumers.recorder import Recorder
 from keepup import supervisor
@@ -8,7 +9,12 @@ from keepup.display import progress_bar
 from keepup.inputs import Playback
 from keepup.run import ROLES, Run
 from keepup.status import segments_in
+from keepup.watching.serving import page_beside
 from streams.cutting import Cutter
+from streams.evaluations import Progress
+
+RECORD_EVERY = 2  # seconds, while the trainer is within a batch
+Show = Callable[[Progress, float], None]
 
 
 def replay(run: Run, playback: Playback | None) -> None:
@@ -27,19 +33,33 @@ def replay(run: Run, playback: Playback | None) -> None:
                 progress = trainer.state.progress
                 total = segments_in(log, progress) + (feed.left if feed else 0)
                 if not run.settings.kafka:
-                    with progress_bar(total, progress) as trainer.on_progress:
-                        busy = True
+                    with page_beside(run), progress_bar(total, progress) as show:
+                        trainer.on_progress, busy = _recording(recorder, show), True
                         while busy or (feed and not feed.done):
                             wait = feed.step() if feed else 0
                             cutter.catch_up()
                             busy = trainer.step()
                             recorder.catch_up()
                             time.sleep(0 if busy else min(wait, 1))
-                    trainer.checkpoint(required=True)
-                    recorder.catch_up()
+                        trainer.checkpoint(required=True)
+                        recorder.catch_up()
                     return
             if feed is None:
                 cutter.catch_up()
         del materials, trainer  # the trainer's own process loads the models again
-        with progress_bar(total, progress) as show:
+        with page_beside(run), progress_bar(total, progress) as show:
             supervisor.supervise(run, log, playback, show)
+
+
+def _recording(recorder: Recorder, show: Show) -> Show:
+    """So that a stage's scores are on the page while it is still being learned."""
+    due = 0.0
+
+    def show_and_record(progress: Progress, in_hand: float) -> None:
+        nonlocal due
+        show(progress, in_hand)
+        if time.monotonic() >= due:
+            recorder.catch_up()
+            due = time.monotonic() + RECORD_EVERY
+
+    return show_and_record

@@ -2,9 +2,11 @@
 
 import logging
 import time
+from contextlib import AbstractContextManager, nullcontext
 
 from keepup.inputs import Playback
 from keepup.run import Run
+from keepup.watching import readings
 from streams.cutting import Cutter
 
 logger = logging.getLogger(__name__)
@@ -21,27 +23,33 @@ def produce(run: Run, playback: Playback) -> None:
             time.sleep(feed.step())
 
 
-def cut(run: Run) -> None:
+def cut(run: Run, metrics_port: int | None = None) -> None:
     from streams.kafka_log import KafkaLog
 
     with run.lock("cut"), run.log() as log:
         cutter = Cutter(log, run.settings.rule)
-        run.remember(log)
-        logger.info("cutting %s from position %d", run.stream, cutter.position)
-        if isinstance(log, KafkaLog):
-            from streams import faust_app
+        with _metrics(run, metrics_port, lambda: {"segments_position": cutter.position}):
+            run.remember(log)
+            logger.info("cutting %s from position %d", run.stream, cutter.position)
+            if isinstance(log, KafkaLog):
+                from streams import faust_app
 
-            faust_app.run(cutter, log)
-        while True:
-            log.poll("segments", cutter.position, POLL)
-            cutter.catch_up()
+                faust_app.run(cutter, log)
+            while True:
+                log.poll("segments", cutter.position, POLL)
+                cutter.catch_up()
 
 
-def train(run: Run) -> None:
+def train(run: Run, metrics_port: int | None = None) -> None:
     from keepup.models import Materials
 
     materials = Materials.gather(run)
-    with run.lock("train"), run.log() as log, materials.trainer(run, log) as trainer:
+    with (
+        run.lock("train"),
+        run.log() as log,
+        materials.trainer(run, log) as trainer,
+        _metrics(run, metrics_port, lambda: readings.of_progress(trainer.state.progress)),
+    ):
         run.remember(log)
         progress = trainer.state.progress
         logger.info("training %s from version %d", run.stream, progress.version)
@@ -53,14 +61,23 @@ def train(run: Run) -> None:
                 logger.info(message, progress.stages, progress.learned, progress.scores.gain)
 
 
-def record(run: Run) -> None:
+def record(run: Run, metrics_port: int | None = None) -> None:
     from consumers.recorder import Recorder
 
     engine = run.engine
     with run.lock("record"), run.log() as log:
         recorder = Recorder(log, engine, run.stream)
         recorder.step()
-        run.remember(log)
-        logger.info("recording %s", run.stream)
-        while True:
-            recorder.step(POLL)
+        with _metrics(run, metrics_port, lambda: readings.of_results(run)):
+            run.remember(log)
+            logger.info("recording %s", run.stream)
+            while True:
+                recorder.step(POLL)
+
+
+def _metrics(run: Run, port: int | None, read: readings.Reader) -> AbstractContextManager[None]:
+    if port is None:
+        return nullcontext()
+    from keepup.watching.serving import metrics_beside  # slow to import
+
+    return metrics_beside(run, port, read)

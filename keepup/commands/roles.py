@@ -1,11 +1,16 @@
 """The four roles, a command each."""
 
-from typer import Context, Typer
+from typing import Annotated
+
+from typer import Context, Option, Typer
 
 from keepup import options as o
 
 app = Typer()
 ROLE = "One role each, for separate processes or machines"
+MetricsPort = Annotated[
+    int | None, Option(help="Serve Prometheus's /metrics here.", metavar="N", min=0, max=65535)
+]
 
 
 @app.command(rich_help_panel=ROLE)
@@ -40,13 +45,14 @@ def cut(
     kafka: o.Kafka = None,
     db: o.Db = None,
     stream: o.Stream = None,
+    metrics_port: MetricsPort = None,
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:
     """Cut the stream's segments into stages and sentence updates."""
     from keepup import roles
 
-    roles.cut(o.run(context))
+    roles.cut(o.run(context), metrics_port)
 
 
 @app.command(rich_help_panel=ROLE)
@@ -62,13 +68,14 @@ def train(
     kafka: o.Kafka = None,
     db: o.Db = None,
     stream: o.Stream = None,
+    metrics_port: MetricsPort = None,
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:
     """Translate, score and learn the stream's batches."""
     from keepup import roles
 
-    roles.train(o.run(context))
+    roles.train(o.run(context), metrics_port)
 
 
 @app.command(rich_help_panel=ROLE)
@@ -78,10 +85,11 @@ def record(
     kafka: o.Kafka = None,
     db: o.Db = None,
     stream: o.Stream = None,
+    metrics_port: MetricsPort = None,
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:
     """Write the stream's evaluations to the database."""
     from keepup import roles
 
-    roles.record(o.run(context))
+    roles.record(o.run(context), metrics_port)

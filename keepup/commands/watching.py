@@ -1,5 +1,73 @@
 """Commands that show how a run is doing."""
 
-from typer import Typer
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option, Typer
+
+from keepup import options as o
+
+if TYPE_CHECKING:
+    from keepup.run import Run
 
 app = Typer()
+
+
+@app.command()
+def dashboard(
+    context: Context,
+    folders: Annotated[
+        list[Path], Option("--run", help="The run folder; several are compared.", metavar="DIR")
+    ],
+    port: Annotated[
+        int | None, Option(help="Not dashboard.port, but this.", metavar="N", min=0, max=65535)
+    ] = None,
+    db: o.Db = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Show a run's quality in the browser, live."""
+    from keepup.watching import serving
+
+    serving.dashboard(_runs(context, folders), port)
+
+
+@app.command()
+def report(
+    context: Context,
+    folders: Annotated[list[Path], Argument(help="Run folders.", metavar="DIR...")],
+    out: Annotated[Path, Option(help="The page; its numbers go beside it.", metavar="FILE")] = Path(
+        "report.html"
+    ),
+    db: o.Db = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Write some runs' dashboards as one HTML file, and their numbers as CSV."""
+    from keepup.watching import report
+
+    numbers = report.write(_runs(context, folders), out)
+    print(f"Wrote {out} and {numbers}")
+
+
+@app.command()
+def grafana(
+    url: Annotated[str, Option("--url", help="Grafana's address.", metavar="URL")],
+    datasource: Annotated[
+        str | None,
+        Option(
+            help="PostgreSQL as Grafana reaches it, with a role that only reads.", metavar="URL"
+        ),
+    ] = None,
+) -> None:
+    """Install the dashboards and alerts in a Grafana. Set GRAFANA_TOKEN first."""
+    from dashboards import install
+
+    print(*install.install(url, datasource), sep="\n")
+
+
+def _runs(context: Context, folders: list[Path]) -> list["Run"]:
+    from keepup.run import Run
+
+    distinct = {folder.resolve(): folder for folder in folders}.values()
+    return [Run(folder, o.given(context), must_exist=True) for folder in distinct]

@@ -1,11 +1,21 @@
-apiVersion: 1
-datasources:
-  - name: keepup
-    uid: keepup
-    type: grafana-postgresql-datasource
-    url: postgres:5432
-    user: keepup_reader
-    isDefault: true
-    jsonData: {database: keepup, sslmode: disable}
-    secureJsonData:
-      password: $READER_PASSWORD
+{
+ "apiVersion": 1,
+ "datasources": [
+  {
+   "type": "grafana-postgresql-datasource",
+   "uid": "keepup",
+   "name": "keepup",
+   "access": "proxy",
+   "url": "postgres:5432",
+   "user": "keepup_reader",
+   "jsonData": {
+    "database": "keepup",
+    "sslmode": "disable"
+   },
+   "isDefault": true,
+   "secureJsonData": {
+    "password": "$READER_PASSWORD"
+   }
+  }
+ ]
+}

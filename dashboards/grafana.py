@@ -1,0 +1,286 @@
+"""The panels as Grafana's dashboards."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from dashboards import panels, sql
+from dashboards.panels import Panel, Section
+
+Json = dict[str, Any]
+SOURCE = {"type": "grafana-postgresql-datasource", "uid": "keepup"}
+GRAFANA = "12.2.0"  # xychart takes options without a version for those of its old form
+_IN_RANGE = "last_time >= $__timeFrom() AND first_time <= $__timeTo()"
+_HEIGHTS = {"stat": 4, "sentences": 12}
+_CHART = {
+    "legend": {"displayMode": "list", "placement": "bottom", "showLegend": True, "calcs": []},
+    "tooltip": {"mode": "multi", "sort": "none"},
+}
+_SPAN = "FROM blocks WHERE stream = :stream AND size = 100000"
+_MILLISECONDS = "CAST(CAST(1000 * extract(epoch FROM {}) AS bigint) AS text)"
+_RANGE = {  # of a stream's data; one that is live stays open at its end
+    "first": _MILLISECONDS.format("min(first_time) - interval '1 minute'"),
+    "last": f"""CASE WHEN max(last_time) > now() - interval '1 day' THEN 'now'
+        ELSE {_MILLISECONDS.format("max(last_time) + interval '1 minute'")} END""",
+}
+
+
+def dashboards() -> list[Json]:
+    return [_overview(), _over_time(), _comparison()]
+
+
+def target(query: str) -> Json:
+    return {
+        "refId": "A",
+        "datasource": SOURCE,
+        "editorMode": "code",
+        "format": "table",
+        "rawQuery": True,
+        "rawSql": _for_grafana(query),
+    }
+
+
+def _for_grafana(query: str) -> str:
+    query = sql.for_dialect(query, "postgresql", _IN_RANGE)
+    return " ".join(re.sub(r":(stream|test|term|runs)\b", r"${\1:sqlstring}", query).split())
+
+
+def _overview() -> Json:
+    """Its charts go by sentence or stage, so they show their data whatever the range."""
+    variables = [
+        _variable(name, query, many=True, hidden=True) for name, query in panels.CHOICES.items()
+    ]
+    variables += [_variable(n, f"SELECT {end} {_SPAN}", hidden=True) for n, end in _RANGE.items()]
+    over_time = "/d/keepup-time?var-stream=${stream}&from=${first}&to=${last}"
+    return _dashboard(
+        "keepup",
+        "keepup",
+        [(section, [_panel(panel) for panel in section.panels]) for section in panels.SECTIONS],
+        [_streams("stream"), *variables],
+        [_link("Over stream time", over_time), _link("Runs side by side", "/d/keepup-runs")],
+    )
+
+
+def _over_time() -> Json:
+    """Only Grafana's time series show annotations."""
+    section = Section("Over stream time", [p for p in panels.PLASTICITY if p.x == "Sentences"])
+    annotations = [
+        {
+            "name": kind.replace("_", " "),
+            "datasource": SOURCE,
+            "enable": True,
+            "iconColor": colour,
+            "target": target(f"""SELECT "Time" AS time,
+                'version ' || "Version" || ': ' || "Reason" AS text, "Decision" AS tags
+                FROM ({panels.ANNOTATIONS}) AS decisions WHERE "Decision" = '{kind}'"""),
+        }
+        for kind, colour in panels.DECISION_COLOURS.items()
+    ]
+    drawn = [_common(panel) | _chart(panel, "Time") for panel in section.panels]
+    links = [_link("Overview", "/d/keepup?var-stream=${stream}")]
+    board = _dashboard(
+        "keepup-time", "keepup: over stream time", [(section, drawn)], [_streams("stream")], links
+    )
+    return board | {"annotations": {"list": annotations}}
+
+
+def _comparison() -> Json:
+    drawn = [_compared(panel) for panel in panels.COMPARISON.panels]
+    variables = [_streams("runs", many=True)]
+    links = [_link("Overview", "/d/keepup")]
+    sections = [(panels.COMPARISON, drawn)]
+    return _dashboard("keepup-runs", "keepup: runs side by side", sections, variables, links)
+
+
+def _dashboard(
+    uid: str,
+    title: str,
+    sections: list[tuple[Section, list[Json]]],
+    variables: list[Json],
+    links: list[Json],
+) -> Json:
+    return {
+        "uid": uid,
+        "title": title,
+        "tags": ["keepup"],
+        "schemaVersion": 41,
+        "editable": False,
+        "timezone": "utc",
+        "time": {"from": "now-7d", "to": "now"},
+        "refresh": "30s",
+        "links": links,
+        "templating": {"list": variables},
+        "annotations": {"list": []},
+        "panels": [panel | {"id": id} for id, panel in enumerate(_placed(sections), 1)],
+    }
+
+
+def _placed(sections: list[tuple[Section, list[Json]]]) -> Iterator[Json]:
+    y = 0
+    for section, drawn in sections:
+        row = {"type": "row", "title": section.title, "collapsed": False, "panels": []}
+        yield row | {"gridPos": {"x": 0, "y": y, "w": 24, "h": 1}}
+        x, y, tallest = 0, y + 1, 0
+        for panel, content in zip(section.panels, drawn, strict=True):
+            # Copies of a panel share a whole line, and sentences need one.
+            width = 24 if panel.each or panel.kind == "sentences" else panel.width
+            height = _HEIGHTS.get(panel.kind, 8)
+            if x + width > 24:
+                x, y, tallest = 0, y + tallest, 0
+            yield content | {"gridPos": {"x": x, "y": y, "w": width, "h": height}}
+            x, tallest = x + width, max(tallest, height)
+        y += tallest
+
+
+def _streams(name: str, many: bool = False) -> Json:
+    return _variable(name, "SELECT stream FROM streams ORDER BY heard DESC NULLS LAST", many)
+
+
+def _variable(name: str, query: str, many: bool = False, hidden: bool = False) -> Json:
+    variable = {"type": "query", "name": name, "datasource": SOURCE, "query": _for_grafana(query)}
+    variable |= {"refresh": 2, "hide": 2 if hidden else 0, "skipUrlSync": hidden}  # at each refresh
+    everything = {"multi": True, "includeAll": True, "current": {"text": "All", "value": "$__all"}}
+    return variable | (everything if many else {})
+
+
+def _link(title: str, url: str) -> Json:
+    plain = dict.fromkeys(("asDropdown", "targetBlank", "includeVars", "keepTime"), False)
+    fields = {"type": "link", "icon": "dashboard", "tooltip": "", "tags": []}
+    return {"title": title, "url": url, **fields, **plain}
+
+
+def _panel(panel: Panel) -> Json:
+    draw = {"stat": _stat, "bubbles": _bubbles, "table": _table, "sentences": _sentences}
+    return _common(panel) | (
+        draw[panel.kind](panel) if panel.kind in draw else _chart(panel, panel.x)
+    )
+
+
+def _common(panel: Panel) -> Json:
+    common = {"title": panel.title, "description": panel.note, "datasource": SOURCE}
+    repeated = {"repeat": panel.each, "repeatDirection": "h", "maxPerRow": 3}
+    repeated["title"] = panel.title_for(f"${{{panel.each}}}")
+    return common | {"pluginVersion": GRAFANA} | (repeated if panel.each else {})
+
+
+def _content(kind: str, query: str, options: Json, defaults: Json, overrides: list[Json]) -> Json:
+    fields = {"defaults": defaults, "overrides": overrides}
+    return {"type": kind, "targets": [target(query)], "options": options, "fieldConfig": fields}
+
+
+def _override(column: str, properties: Json) -> Json:
+    values = [{"id": name, "value": value} for name, value in properties.items()]
+    return {"matcher": {"id": "byName", "options": column}, "properties": values}
+
+
+def _fixed(colour: str) -> Json:
+    return {"color": {"mode": "fixed", "fixedColor": colour}}
+
+
+def _only(query: str, *columns: str) -> str:
+    return f"SELECT {', '.join(map(_quoted, columns))} FROM ({query}) AS panel ORDER BY 1"
+
+
+def _quoted(column: str) -> str:
+    return f'"{column}"'
+
+
+def _stat(panel: Panel) -> Json:
+    lowest, highest = panel.healthy or (None, None)
+    steps = [(None, "text")]
+    if panel.healthy:
+        steps = (
+            [(None, "green"), (highest, "red")] if highest else [(None, "red"), (lowest, "green")]
+        )
+    options = {
+        "reduceOptions": {"calcs": ["lastNotNull"]},
+        "textMode": "value_and_name" if len(panel.series) > 1 else "value",
+        "colorMode": "value",
+        "graphMode": "none",
+        "justifyMode": "auto",
+        "orientation": "auto",
+        "wideLayout": True,
+        "showPercentChange": False,
+        "percentChangeColorMode": "standard",
+    }
+    thresholds = {"mode": "absolute", "steps": [{"value": v, "color": c} for v, c in steps]}
+    defaults = {"color": {"mode": "thresholds"}, "thresholds": thresholds, "noValue": "–"}
+    defaults |= {"decimals": 2} if panel.signed else {"unit": "locale"}
+    return _content("stat", _only(panel.query, *panel.series), options, defaults, [])
+
+
+def _chart(panel: Panel, x: str) -> Json:
+    bars = {"drawStyle": "bars", "fillOpacity": 80}
+    custom = (
+        bars if panel.kind == "bars" else {"drawStyle": "line", "lineWidth": 2, "spanNulls": True}
+    )
+    if panel.signed or panel.from_zero or panel.kind == "bars":
+        custom |= {"axisSoftMin": 0}
+    overrides = [_override(name, _fixed(panels.COLOURS.get(name, "blue"))) for name in panel.series]
+    kind, options = ("timeseries", _CHART) if x == "Time" else ("trend", _CHART | {"xField": x})
+    query = _only(panel.query, x, *panel.series)
+    if panel.each == "test":  # shown on hovering, and not drawn
+        query = _only(panel.query, x, *panel.series, "Version")
+        hidden = {"viz": True, "legend": True, "tooltip": False}
+        overrides.append(_override("Version", {"custom.hideFrom": hidden}))
+    return _content(kind, query, options, {"custom": custom}, overrides)
+
+
+def _xy(x: str, y: str, size: str | None = None) -> Json:
+    names = {"x": x, "y": y, "size": size}
+    return {
+        of: {"matcher": {"id": "byName", "options": name}} for of, name in names.items() if name
+    }
+
+
+def _bubbles(panel: Panel) -> Json:
+    """An xychart's axes are numbers, so each line is one, which a mapping gives its name."""
+    lines = dict(enumerate(reversed(panel.series), 1))
+    values = ", ".join(f"({line}, {_quoted(name)})" for line, name in lines.items())
+    query = f"""SELECT "Stage", line AS "Source", "Uses", line AS "Translation", hits AS "Right"
+        FROM ({panel.query}) AS panel CROSS JOIN LATERAL (VALUES {values}) AS lines (line, hits)"""
+    frame = {"frame": {"matcher": {"id": "byIndex", "options": 0}}}
+    series = [frame | _xy("Stage", "Source", "Uses"), frame | _xy("Stage", "Translation", "Right")]
+    names = {"type": "value", "options": {str(n): {"text": name} for n, name in lines.items()}}
+    axis = {"mappings": [names], "min": 0, "max": len(lines) + 1, "decimals": 0}
+    overrides = [
+        _override("Source", axis | _fixed("gray")),
+        _override("Translation", axis | _fixed("blue")),
+    ]
+    custom = {"show": "points", "pointSize": {"min": 1, "max": 30}, "fillOpacity": 60}
+    options = _CHART | {"mapping": "manual", "series": series}
+    return _content("xychart", query, options, {"custom": custom}, overrides)
+
+
+def _table(panel: Panel, query: str | None = None) -> Json:
+    custom = {"align": "auto", "inspect": True, "cellOptions": {"type": "auto", "wrapText": True}}
+    options = {"frameIndex": 0, "showHeader": True}
+    return _content("table", query or panel.query, options, {"custom": custom}, [])
+
+
+def _sentences(panel: Panel) -> Json:
+    """A table's cell has no styles within it, so brackets mark the words."""
+    outputs = (
+        f"""(SELECT string_agg(CASE WHEN word = ANY(string_to_array("Reference", ' ')) THEN word
+            ELSE '[' || word || ']' END, ' ' ORDER BY place)
+        FROM unnest(string_to_array("{name}", ' ')) WITH ORDINALITY AS words (word, place)
+        ) AS {_quoted(name)}"""
+        for name in ("Frozen", "Adapted")
+    )
+    query = f"""SELECT "Position", "Edits saved", "Source", "Reference", {", ".join(outputs)}
+        FROM ({panel.query}) AS panel"""
+    note = f"{panel.note} Words in brackets are not in the reference."
+    return _table(panel, query) | {"description": note}
+
+
+def _compared(panel: Panel) -> Json:
+    query = f"""SELECT runs.stream AS "Run", panel.* FROM streams AS runs
+        CROSS JOIN LATERAL ({panel.query.replace(":stream", "runs.stream")}) AS panel
+        WHERE runs.stream IN (:runs) ORDER BY 1"""
+    if panel.kind == "table":
+        return _common(panel) | _table(panel, query)
+    options = _CHART | {"mapping": "auto", "series": [_xy(panel.x, *panel.series)]}
+    defaults = {"custom": {"show": "lines", "lineWidth": 2}}
+    chart = _content("xychart", _only(query, panel.x, *panel.series, "Run"), options, defaults, [])
+    by_run = {"id": "partitionByValues", "options": {"fields": ["Run"]}}
+    return _common(panel) | chart | {"transformations": [by_run]}

@@ -1,0 +1,157 @@
+// A panel's rows as a Plotly figure, with the entries of its key.
+"use strict";
+
+const RUN_COLOURS = ["blue", "orange", "green", "purple", "red", "teal", "gray"];
+const DECISION_MARKS = {
+  promoted: ["triangle-up", "▲"],
+  refused: ["x", "✖"],
+  deferred: ["circle-open", "○"],
+  rolled_back: ["triangle-left", "◀"],
+  retracted: ["diamond", "◆"],
+};
+const LARGEST_BUBBLE = 30; // pixels across
+
+const css = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+// Plotly reads tags in its text.
+const escaped = (text) => String(text).replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
+const column = (rows, name) => rows.map((row) => row[name]);
+
+function written(value, { signed = false, whole = Number.isInteger(value) } = {}) {
+  if (typeof value !== "number") return value ?? "–";
+  const digits = whole ? 0 : 2;
+  const style = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  const signDisplay = signed ? "exceptZero" : "auto";
+  return value.toLocaleString("en", { ...style, signDisplay }).replace("-", "−");
+}
+
+function frame(x, rows) {
+  const axis = { fixedrange: true, automargin: true, gridcolor: css("grid"), zeroline: false };
+  const few = x === "Stage" && rows.at(-1)[x] - rows[0][x] < 8; // or ticks fall between stages
+  return {
+    margin: { l: 8, r: 8, t: 4, b: 8 },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: css("soft") },
+    paper_bgcolor: css("card"),
+    plot_bgcolor: css("card"),
+    showlegend: false,
+    bargap: rows.length < 6 ? 0.6 : 0.2,
+    hovermode: "x unified",
+    hoverlabel: { bgcolor: css("card"), bordercolor: css("line"), font: { color: css("ink") } },
+    xaxis: {
+      ...axis,
+      showgrid: false,
+      linecolor: css("line"),
+      title: { text: x === "Time" ? "Stream time, UTC" : x, standoff: 6, font: { size: 11 } },
+      ...(x === "Time" ? { type: "date", nticks: 5 } : { type: "linear", tickformat: ",d" }),
+      ...(few ? { dtick: 1 } : {}),
+    },
+    yaxis: { ...axis, nticks: 6, ticklabelstandoff: 4, zerolinecolor: css("gray") },
+  };
+}
+
+function linesOf(panel, colours) {
+  if (!("Run" in panel.rows[0])) {
+    const colour = (name) => colours[name] ?? "blue";
+    return panel.series.map((name) => ({ name, y: name, rows: panel.rows, colour: colour(name) }));
+  }
+  return colours.runs.map((name, index) => ({
+    name,
+    y: panel.series[0],
+    rows: panel.rows.filter((row) => row.Run === name),
+    colour: RUN_COLOURS[index % RUN_COLOURS.length],
+  }));
+}
+
+function trace(panel, line, x) {
+  const rows = line.rows.filter((row) => row[line.y] !== null);
+  rows.sort((a, b) => (a[x] > b[x]) - (a[x] < b[x]));
+  const y = column(rows, line.y);
+  const format = y.every(Number.isInteger) ? ",d" : panel.signed ? "+.2f" : ",.4~r";
+  const shared = {
+    name: escaped(line.name),
+    x: column(rows, x),
+    y,
+    text: rows.map((row) => ("Version" in row && line.y !== "Base" ? `, version ${row.Version}` : "")),
+    hovertemplate: `%{y:${format}}%{text}`,
+  };
+  if (panel.kind === "bars") {
+    const color = y.map((value) => css(value < 0 ? "red" : line.colour));
+    return { ...shared, type: "bar", textposition: "none", marker: { color } };
+  }
+  return {
+    ...shared,
+    mode: rows.length > 15 ? "lines" : "lines+markers",
+    line: { color: css(line.colour), width: line.colour === "gray" ? 1.5 : 2.2 },
+    marker: { size: 6 },
+  };
+}
+
+// The marks get a strip of their own, above the lines.
+function annotate(figure, decisions, x, colours) {
+  for (const [kind, [symbol, sign]] of Object.entries(DECISION_MARKS)) {
+    const rows = decisions.filter((row) => row.Decision === kind);
+    const name = kind.replace("_", " ");
+    if (!rows.length) continue;
+    figure.key.push({ name, sign, colour: colours[kind] });
+    figure.data.push({
+      name,
+      x: column(rows, x),
+      y: rows.map(() => 0.97),
+      yaxis: "y2",
+      mode: "markers",
+      cliponaxis: false,
+      marker: { symbol, size: 8, color: css(colours[kind]) },
+      text: rows.map((row) => escaped(row.Reason.slice(0, 200)).replace(/(.{36}\S*) /g, "$1<br>")),
+      hovertemplate: `${name}: %{text}<extra></extra>`,
+    });
+  }
+  figure.layout.yaxis.domain = [0, 0.92];
+  figure.layout.yaxis2 = { domain: [0.92, 1], range: [0.9, 1.02], visible: false, fixedrange: true };
+  figure.layout.hoversubplots = "axis";
+}
+
+function chart(panel, { axis, colours, decisions }) {
+  const overStream = panel.x === "Sentences";
+  const x = overStream ? axis : panel.x;
+  const lines = linesOf(panel, colours);
+  const entry = ({ name, y, rows, colour }) => {
+    const last = panel.signed ? ` ${written(rows.at(-1)?.[y], { signed: true, whole: false })}` : "";
+    return { name: name + last, colour, sign: "●" };
+  };
+  const figure = {
+    data: lines.map((line) => trace(panel, line, x)).reverse(), // the first is drawn on top
+    layout: frame(x, panel.rows),
+    key: lines.length > 1 ? lines.map(entry) : [],
+  };
+  if (panel.series[0] === "Adapted") {
+    Object.assign(figure.data[1], { fill: "tonexty", fillcolor: `${css("blue")}22` });
+  }
+  const fromZero = panel.signed || panel.kind === "bars" || panel.from_zero;
+  if (fromZero) Object.assign(figure.layout.yaxis, { rangemode: "tozero", zeroline: panel.signed });
+  if (overStream && decisions.length) annotate(figure, decisions, x, colours);
+  return figure;
+}
+
+// Figure 4 of Knowles et al.: areas stand for counts.
+function bubbles(panel, { colours }) {
+  const { rows, series, x } = panel;
+  const most = Math.max(...column(rows, "Uses"));
+  const circles = (name, counts, color) => ({
+    x: column(rows, x),
+    y: rows.map(() => name),
+    mode: "markers",
+    cliponaxis: false,
+    marker: {
+      size: column(rows, counts).map((count) => LARGEST_BUBBLE * Math.sqrt(count / most)),
+      color,
+      opacity: 1,
+      line: { width: 0 },
+    },
+    text: rows.map((row) => `${name}: ${row[name]} of ${row.Uses}`),
+    hoverinfo: counts === name ? "skip" : "text",
+  });
+  const layout = { ...frame(x, rows), hovermode: "closest" };
+  Object.assign(layout.yaxis, { type: "category", range: [series.length - 0.5, -0.5] });
+  const outer = series.map((name) => circles(name, "Uses", css("halo")));
+  const inner = series.map((name) => circles(name, name, css(colours[name])));
+  return { data: [...outer, ...inner], layout, key: [] };
+}
