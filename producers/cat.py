@@ -26,7 +26,11 @@ def cat_units(path: Path, pair: Pair) -> Iterator[Unit]:
 
 
 def confirmed_units(path: Path, pair: Pair) -> list[tuple[str, str, str]]:
-    """Id, source and target. An id is unique in the file, and outlasts edits to its unit."""
+    """Id, source and target. An id is unique in the file, and outlasts edits to its unit.
+
+    A file that can't be opened raises OSError, since a lock may end without any change to it.
+    """
+    path.open("rb").close()
     found = []
     seen: Counter[str] = Counter()
     for unit in cat_units(path, pair):

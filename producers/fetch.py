@@ -1,6 +1,5 @@
 """Sittings from the House of Commons' site: one request at a time, with a pause between."""
 
-import logging
 import os
 import re
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from producers.errors import InputError
+from producers.errors import InputError, logger
 from producers.hansard import edition_of
 from producers.markup import elements
 
@@ -19,8 +18,6 @@ LARGEST = 100_000_000  # bytes; a long sitting has a few million
 TRIES = 4
 LONGEST_WAIT = 300  # seconds; a site that asks for more is left alone
 _MISSING_IN_A_ROW = 3  # sittings are numbered without gaps, so the session ends here
-
-logger = logging.getLogger("keepup.input")
 
 
 def parse_sittings(text: str) -> list[int]:

@@ -1,6 +1,5 @@
 """Files of sentence pairs, as one sequence of rows with ids and times."""
 
-import logging
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from producers import times
 from producers.cat import CAT_SUFFIXES, cat_units
-from producers.errors import InputError
+from producers.errors import InputError, logger
 from producers.hansard import LANGUAGES, Edition, Splitter, edition_of, sitting_units
 from producers.languages import Pair, is_known, language
 from producers.opening import suffix_of
@@ -30,8 +29,6 @@ XML_SUFFIXES = (*CAT_SUFFIXES, ".tbx", ".xml")
 MIDNIGHT = time(0)
 # Line, source, target, id, the day's ordinal, time and original language.
 _Found = tuple[int, str, str, str, int, datetime | None, str | None]
-
-logger = logging.getLogger("keepup.input")
 
 
 class Row(NamedTuple):

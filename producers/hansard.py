@@ -1,6 +1,5 @@
 """A sitting of Canada's House of Commons, from its English and its French XML."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,9 +11,9 @@ from zoneinfo import ZoneInfo
 from lxml import etree
 
 from producers.alignment import align
-from producers.errors import InputError
+from producers.errors import InputError, logger
 from producers.languages import Pair
-from producers.markup import Element, elements, name_of, root_of
+from producers.markup import Element, elements, line_of, name_of, root_of
 from producers.units import Unit, language_tag, other_languages, primary
 
 Splitter = Callable[[str], list[str]]  # into sentences that add up to the text
@@ -25,8 +24,6 @@ _HEADINGS = (
 )
 _NOT_SPEECH = ("Timestamp", "FloorLanguage", "PersonSpeaking", "Questioner", "Responder", "table")
 _OVERNIGHT = timedelta(hours=4)  # a clock that goes back further than this has passed midnight
-
-logger = logging.getLogger("keepup.input")
 
 
 class Edition(NamedTuple):
@@ -117,9 +114,7 @@ def _paragraphs(path: Path) -> dict[tuple[str, str], _Paragraph]:
                     headings[name := f"{within}-{node.tag}"] += 1
                     name += str(headings[name])
                 if text := _speech(node):
-                    found[within, name] = _Paragraph(
-                        name, node.sourceline or 0, text, clock, original
-                    )
+                    found[within, name] = _Paragraph(name, line_of(node), text, clock, original)
     return found
 
 
@@ -151,5 +146,6 @@ def _speech(paragraph: Element) -> str:
 def _names_a_speaker(node: Element) -> bool:
     """The colon may stand inside the bold text, or just after it."""
     return node.tag == "B" and (
-        "".join(node.itertext()).rstrip().endswith(":") or (node.tail or "").lstrip()[:1] == ":"
+        "".join(map(str, node.itertext())).rstrip().endswith(":")
+        or (node.tail or "").lstrip()[:1] == ":"
     )

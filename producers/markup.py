@@ -1,23 +1,20 @@
 """XML as a stream of elements, in flat memory. Entities are never expanded or fetched."""
 
-import logging
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from lxml import etree
 from lxml.etree import _Element as Element
 
-from producers.errors import InputError
+from producers.errors import InputError, logger
 from producers.opening import opened
 
 XML = "{http://www.w3.org/XML/1998/namespace}"
 _CONTROL = re.compile(rb"&#(?:x0*([0-8bcef]|1[0-9a-f])|0*([0-8]|1[124-9]|2\d|3[01]));", re.I)
 _WORD_HYPHENS = {30: b"-", 31: b""}  # non-breaking, and optional
-
-logger = logging.getLogger("keepup.input")
 
 
 def root_of(path: Path) -> Element:
@@ -38,7 +35,7 @@ def elements(path: Path, *names: str) -> Iterator[Element]:
     for element in _parse(path, "end", [f"{{*}}{name}" for name in names]):
         for entity in element.iter(etree.Entity):
             raise InputError(
-                f"{path}, line {element.sourceline}: {entity.text} is not defined in XML; "
+                f"{path}, line {line_of(element)}: {entity.text} is not defined in XML; "
                 "write the character itself"
             )
         yield element
@@ -51,6 +48,10 @@ def elements(path: Path, *names: str) -> Iterator[Element]:
 def name_of(element: Element) -> str:
     """Without its namespace. Comments and processing instructions have none."""
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def line_of(element: Element) -> int:
+    return cast(int, element.sourceline)
 
 
 class _Mended:

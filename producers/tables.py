@@ -92,6 +92,8 @@ def json_cells(path: Path, pair: Pair) -> Iterator[Cells]:
         if not line.strip():
             continue
         try:
+            if line.lstrip().startswith("["):
+                raise InputError("a JSON array; write one object a line")
             record = json.loads(line)
             if not isinstance(record, dict):
                 raise InputError("not a JSON object")
@@ -150,15 +152,17 @@ def _tabs_are_quoted(path: Path) -> bool:
     """Whether a spreadsheet quoted this TSV's cells, or its quotation marks are text.
 
     A spreadsheet wraps every cell that holds a quotation mark, a tab or a line break, and doubles
-    the mark. One bare mark therefore settles it. So does a header in quotes, or a cell that needed
-    its wrapping; a sentence that merely stands in quotation marks does not. Excel also wraps each
-    cell that holds a comma, which shows once several are wrapped and none is bare.
+    the mark. One bare mark therefore settles it. So does a header in quotes, every cell in quotes,
+    or a cell that needed its wrapping; a sentence that merely stands in quotation marks does not.
+    Excel also wraps each cell that holds a comma, which shows once several are wrapped and none is
+    bare.
     """
-    needed, wrapped_commas, bare_comma = False, 0, False
+    needed, wrapped_commas, bare_comma, all_wrapped = False, 0, False, True
     lines = text_lines(path)
     for index, line in enumerate(lines):
         if '"' not in line:
             bare_comma = bare_comma or "," in line
+            all_wrapped = all_wrapped and not line.strip()
             continue
         if line.count('"') % 2:  # a wrapped cell may go on over a few lines
             for more in islice(lines, 100):
@@ -171,12 +175,13 @@ def _tabs_are_quoted(path: Path) -> bool:
             return False
         if any("\t" in cell and "\n" in cell for cell in wrapped):  # two rows, not one cell
             return False
+        all_wrapped = all_wrapped and len(wrapped) == len(cells)
         in_header = index < HEADER_WITHIN and any(map(_is_column_name, wrapped))
         needed |= in_header or any(mark in cell for cell in wrapped for mark in '"\t\n')
         commas = sum("," in cell for cell in wrapped)
         wrapped_commas += commas
         bare_comma = bare_comma or commas < sum("," in cell for cell in cells)
-    return needed or (wrapped_commas > 2 and not bare_comma)
+    return needed or all_wrapped or (wrapped_commas > 2 and not bare_comma)
 
 
 def _is_column_name(cell: str) -> bool:

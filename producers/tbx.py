@@ -5,7 +5,7 @@ from pathlib import Path
 
 from producers.inline import plain_text
 from producers.languages import Pair
-from producers.markup import Element, elements, name_of
+from producers.markup import Element, elements, line_of, name_of
 from producers.units import Unit, language_tag, other_languages, primary
 
 Entry = tuple[int, list[str], list[str]]  # line, source variants, target variants
@@ -32,7 +32,7 @@ def tbx_entries(path: Path, pair: Pair) -> Iterator[Entry]:
         )
         wanted = [text for text, status in targets if not status.startswith(_UNWANTED)]
         if sources and wanted:
-            yield entry.sourceline or 0, [text for text, _ in sources], wanted
+            yield line_of(entry), [text for text, _ in sources], wanted
     if found and not set(pair) <= set(map(primary, found)):
         raise other_languages(path, found, pair)
 
@@ -45,7 +45,7 @@ def tbx_units(path: Path, pair: Pair) -> Iterator[Unit]:
 
 
 def _status(term: Element) -> str:
-    for note in term.xpath("following-sibling::*/descendant-or-self::*"):
+    for note in (inner for sibling in term.itersiblings("*") for inner in sibling.iter("*")):
         # Version 3 may name the element itself, where version 2 has <termNote type="...">.
         if note.get("type", name_of(note)) in _STATUSES:
             return (note.text or "").strip().lower()

@@ -21,7 +21,9 @@ def read_terms(path: Path, pair: Pair) -> list[Term]:
     is_tbx = suffix_of(path) in (".tbx", ".xml")
     terms: dict[tuple[str, ...], list[str]] = {}
     for _, sources, targets in (tbx_entries if is_tbx else _table_entries)(path, pair):
-        terms.setdefault(tuple(dict.fromkeys(sources)), []).extend(targets)
+        # A no-break space that came along in a pasted term would keep it from ever matching.
+        spaced = (" ".join(source.split()) for source in sources)
+        terms.setdefault(tuple(dict.fromkeys(spaced)), []).extend(targets)
     if not terms:
         raise InputError(f"{path}: no terms")
     return [(sources, tuple(dict.fromkeys(targets))) for sources, targets in terms.items()]
@@ -46,13 +48,26 @@ def _bare_rows(path: Path, pair: Pair) -> Iterator[tuple[int, str, str]]:
         cells = [cell.strip() for cell in row]
         if not any(cells) or (len(cells) == 1 and cells[0].startswith("#")):
             continue
-        if first and len({language(cell) for cell in cells if names_a_language(cell)}) > 1:
-            raise InputError(f"{path}, line {number}: {missing_columns(cells, pair)}")
-        if len(cells) < 2 or any(cells[3 if separator == "\t" else 2 :]):
+        if first and _is_header(cells):
+            if not _fits(cells, pair):
+                raise InputError(f"{path}, line {number}: {missing_columns(cells, pair)}")
+        elif len(cells) < 2 or any(cells[3 if separator == "\t" else 2 :]):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} columns; give a term and its translation, "
                 f"or a header that names {pair[0]} and {pair[1]}"
             )
-        if not (first and all(map(_HEADING.fullmatch, cells[:2]))):
+        else:
             yield number, cells[0], cells[1]
         first = False
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Such as Term and Translation, or en and de; but English and anglais are a term."""
+    languages = {language(cell) for cell in cells if names_a_language(cell)}
+    headings = sum(bool(_HEADING.fullmatch(cell)) for cell in cells)
+    return len(languages) + headings > 1
+
+
+def _fits(header: list[str], pair: Pair) -> bool:
+    named = zip(header, pair, strict=False)
+    return all(_HEADING.fullmatch(cell) or language(cell) == code for cell, code in named)

@@ -7,11 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from lxml import etree
-from lxml.builder import E
+from lxml.builder import E  # type: ignore[import-not-found]
 
 from producers.inline import plain_text
 from producers.languages import Pair
-from producers.markup import XML, Element, elements, name_of
+from producers.markup import XML, Element, elements, line_of, name_of
 from producers.units import Unit, language_tag, other_languages, primary, stamped
 
 _TOOL = "keepup"
@@ -51,7 +51,7 @@ def _unit(unit: Element, source: Element, target: Element, ours: bool) -> Unit:
     context = (p.text or "" for p in unit.iterchildren("{*}prop") if p.get("type") in _CONTEXT)
     key = tuid or "\0".join([texts[0], *context])
     # Other tools number each memory from 1, so their tuids can't be ids in a stream.
-    return Unit(unit.sourceline or 0, texts[0], texts[1], stamped(*dates), tuid * ours, key)
+    return Unit(line_of(unit), texts[0], texts[1], stamped(*dates), tuid * ours, key)
 
 
 def as_tmx(units: Iterable[tuple[str | None, datetime, str, str]], pair: Pair) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from producers.inline import plain_text
 from producers.languages import Pair
-from producers.markup import Element, elements, name_of
+from producers.markup import Element, elements, line_of, name_of
 from producers.units import Unit, language_tag, other_languages, primary, stamped
 
 _SDL = "{http://sdl.com/FileTypes/SdlXliff/1.0}"
@@ -66,7 +66,7 @@ def _units(unit: Element, around: list[Element]) -> Iterator[Unit]:
         if confirmed is None:
             confirmed = source != target or len(source.split()) <= _LONGEST_NAME
         key = f"{place}\0{name}"
-        yield Unit(unit.sourceline or 0, source, target, time, key=key, confirmed=confirmed)
+        yield Unit(line_of(unit), source, target, time, key=key, confirmed=confirmed)
 
 
 def _segments_2(unit: Element) -> Iterator[Segment]:

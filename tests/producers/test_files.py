@@ -138,6 +138,7 @@ def test_a_later_date_settles_the_order_of_day_and_month(tmp_path):
         ({"a.jsonl": '{"en": "a", "fr": "b"}\n{"en": "a", "f'}, "line 2: not JSON"),
         ({"a.jsonl": '{"en": "\\ud800", "fr": "b"}'}, "line 1: not JSON text"),
         ({"a.jsonl": '{"en": "a"}'}, "line 1: no columns en and fr"),
+        ({"a.json": "[\n{}]"}, "line 1: a JSON array"),
         ({"a.en": "a\nb\nc\n", "a.fr": "a\n"}, "a.en has 3 lines, and .*a.fr has 1"),
         ({"a.en": "a\n", "a.de": "a\n"}, "are en and de, not en-fr"),
         ({"a.en": "a\n"}, "needs its translation"),

@@ -1,0 +1,333 @@
+import gzip
+import io
+import subprocess
+import sys
+import tempfile
+import zipfile
+from datetime import UTC, datetime
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from producers.cat import confirmed_units
+from producers.errors import InputError
+from producers.files import read_rows
+from producers.languages import language
+from producers.tmx import as_tmx
+from tests.support.commands import keepup, outputs
+
+PAIR = ("en", "fr")
+SHARED = Path("/work/shared/data")
+SDL = 'xmlns:sdl="http://sdl.com/FileTypes/SdlXliff/1.0"'
+
+
+def tu(source, target, attributes="", tags=PAIR):
+    sides = zip(tags, (source, target), strict=True)
+    variants = "".join(f'<tuv xml:lang="{tag}"><seg>{text}</seg></tuv>' for tag, text in sides)
+    return f"<tu {attributes}>{variants}</tu>\n"
+
+
+def tmx(*units):
+    return f'<tmx version="1.4"><header srclang="en"/><body>\n{"".join(units)}</body></tmx>'
+
+
+def unit(source, target, attributes='id="1"', state=""):
+    sides = f"<source>{source}</source><target {state}>{target}</target>"
+    return f"<trans-unit {attributes}>{sides}</trans-unit>\n"
+
+
+def xliff(*units, languages='source-language="en-CA" target-language="fr-CA"'):
+    spaces = f'xmlns="urn:oasis:names:tc:xliff:document:1.2" {SDL} xmlns:mq="MQXliff"'
+    spaces += ' xmlns:m="http://www.memsource.com/mxlf/2.0"'
+    body = f"<body><group>\n{''.join(units)}</group></body>"
+    return f'<xliff version="1.2" {spaces}><file original="a" {languages}>{body}</file></xliff>'
+
+
+def xliff2(body):
+    root = 'xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en" trgLang="fr"'
+    return f'<xliff {root}><file id="f"><unit id="u">{body}</unit></file></xliff>'
+
+
+def trados(*segments):
+    """Each is an id, a source, a target and a status."""
+    sources, targets = (
+        " ".join(
+            f'<mrk mtype="seg" mid="{s[0].replace(" ", "_x0020_")}">{s[side]}</mrk>'
+            for s in segments
+        )
+        for side in (1, 2)
+    )
+    states = "".join(f'<sdl:seg id="{s[0]}" conf="{s[3]}"/>' for s in segments)
+    return xliff(
+        f'<trans-unit id="g"><source>All</source><seg-source><g id="1">{sources}</g></seg-source>'
+        f"<target>{targets}</target><sdl:seg-defs>{states}</sdl:seg-defs></trans-unit>"
+    )
+
+
+def zipped(content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("skeleton.xml", "<a/>")
+        archive.writestr("document.mqxliff", content)
+    return buffer.getvalue()
+
+
+def saved(folder, content, name="a.xml"):
+    path = Path(folder) / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def read(content, name="a.xml", pair=PAIR):
+    with tempfile.TemporaryDirectory() as folder:
+        return [row[2:4] for row in read_rows([saved(folder, content, name)], pair)]
+
+
+ONE = ("A &amp; B", "Cœur\u202f! 🙂")
+CLEAN = tmx(tu(*ONE))
+VARIANTS = {
+    "utf-16.tmx": ('<?xml version="1.0" encoding="UTF-16"?>' + CLEAN).encode("utf-16"),
+    "utf-16-undeclared.tmx": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16-resaved.tmx": ('<?xml version="1.0" encoding="UTF-8"?>' + CLEAN).encode("utf-16"),
+    "utf-8-resaved.tmx": '\ufeff<?xml version="1.0" encoding="UTF-16"?>' + CLEAN,
+    "latin-1.tmx": ('<?xml version="1.0" encoding="ISO-8859-1"?>' + CLEAN).encode(
+        "latin-1", "xmlcharrefreplace"
+    ),
+    "windows.TMX": "\ufeff" + CLEAN.replace("><", ">\r\n<"),
+    "gzip.tmx.gz": gzip.compress(CLEAN.encode()),
+    "doctype.tmx": '<!DOCTYPE tmx SYSTEM "tmx14.dtd">' + CLEAN,
+    "version-1.1.tmx": CLEAN.replace("xml:lang", "lang"),
+    "namespace.tmx": CLEAN.replace("<tmx ", '<tmx xmlns="http://www.lisa.org/tmx14" '),
+    "regions.tmx": tmx(tu(*ONE, tags=("EN_ca", "fr-Latn-CA"))),
+    "target-first.tmx": tmx(tu(*ONE[::-1], tags=("fr", "en"))),
+    "more-languages.tmx": tmx(tu("a", "b", tags=("en", "de")), tu(*ONE), tu("", "b")),
+    "indented.tmx": tmx(tu("\n  A\n  &amp; B\n", ONE[1])),
+    "plain.xlf": xliff(unit(*ONE), unit("b", "", 'id="2"'), unit("c", "d", 'translate="no"')),
+    "no-target-language.xlf": xliff(unit(*ONE), languages='source-language="en"'),
+    "reversed.xliff": xliff(unit(*ONE[::-1])).replace("en-CA", "fr").replace("fr-CA", "en"),
+    "suggestions.xlf": xliff(
+        unit(*ONE).replace("<source", "<alt-trans><target>x</target></alt-trans><source")
+    ),
+    "two.xlf.gz": gzip.compress(
+        xliff2("<segment><source>{}</source><target>{}</target></segment>".format(*ONE)).encode()
+    ),
+    "trados.sdlxliff": trados(("1", *ONE, "Translated")),
+    "memoq.mqxlz": zipped(xliff(unit(*ONE, 'id="1" mq:status="ManuallyConfirmed"'))),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_file_as_tools_save_it_reads_like_the_clean_one(name):
+    assert read(VARIANTS[name], name) == [("A & B", "Cœur\u202f! 🙂")]
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ('a <bpt i="1">&lt;a t="<sub>tip</sub>"></bpt>b<ept i="1">&lt;/a></ept>.', "a b."),
+        ("<hi>a <hi>b</hi></hi>c<!-- note -->d<?page 2?>e", "a bcde"),
+        ("one<ph>&lt;br></ph>two <ph/> three <x/>.", "one two three."),
+        ('Super<g id="1">script</g> <bx/>and<ex/>s', "Superscript ands"),
+        ('<mrk mtype="x-sdl-deleted">old </mrk><mrk mtype="x-sdl-added">new</mrk> one', "new one"),
+        ('the <mrk mq:tctype="del">old</mrk> one', "the one"),
+        ("&lt;f0>Save&lt;/f0> it&lt;x1/>", "Save it"),
+        ('<![CDATA[<p>See <a href="x">this</a>.</p><p>Go<br>on</p>]]>', "See this. Go on"),
+        ("Press &lt;Enter> if a &lt; b > c,  twice", "Press <Enter> if a < b > c,  twice"),
+        ("non&#x1E;stop hy&#31;phen&#xB;line", "non-stop hyphen line"),
+    ],
+)
+def test_inline_tags_are_not_text(markup, text):
+    assert read(xliff(unit(markup, "x"))) == [(text, "x")]
+
+
+def test_phrase_spells_its_tags_in_braces():
+    units = unit("{1>a&lt;1} {2} b", "x", 'm:confirmed="2"'), unit("{0} files", "x")
+    assert read(xliff(*units)) == [("a b", "x"), ("{0} files", "x")]
+
+
+def test_xliff_2_is_read_by_segment():
+    content = xliff2(
+        '<originalData><data id="d">&lt;b></data></originalData>'
+        '<segment state="final"><source><pc id="1">A.</pc></source><target>Un.</target></segment>'
+        "<ignorable><source>-</source><target>-</target></ignorable>"
+        '<segment state="initial"><source>B.</source><target>Draft.</target></segment>'
+        '<segment><source><sc id="2"/>C.<ec startRef="2"/></source><target>Deux.</target></segment>'
+    )
+    assert read(content) == [("A.", "Un."), ("C.", "Deux.")]
+
+
+def test_drafts_are_left_out_and_counted(caplog):
+    drafts = [
+        unit("a", "b", state='state="needs-review-translation"'),
+        unit("a", "b", state='state-qualifier="mt-suggestion"'),
+        unit("a", "b", 'approved="no"'),
+        unit("a", "b", 'mq:status="MachineTranslated"'),
+        unit("a", "b", 'm:confirmed="0"'),
+        unit("Only copied from here.", "Only copied from here."),
+    ]
+    kept = unit("Ottawa", "Ottawa"), unit("c", "d", 'approved="yes"', 'state="new"')
+    assert read(xliff(*drafts, *kept)) == [("Ottawa", "Ottawa"), ("c", "d")]
+    assert "left out: 6" in caplog.text
+
+
+def test_memories_that_share_tuids_do_not_revise_each_other(tmp_path):
+    dated = tmx(tu("a", "b", 'tuid="1" creationdate="20090504T230613Z"'), tu("c", "d", 'tuid="2"'))
+    files = saved(tmp_path, dated), saved(tmp_path, tmx(tu("e", "f", 'tuid="1"')), "b.tmx")
+    rows = list(read_rows(files, PAIR))
+    assert len({row.id for row in rows}) == 3
+    assert [row.time for row in rows] == [datetime(2009, 5, 4, 23, 6, 13, tzinfo=UTC), None, None]
+
+
+def test_a_watched_unit_keeps_its_id_while_it_and_its_neighbours_change(tmp_path):
+    def units(content):
+        return confirmed_units(saved(tmp_path, content), PAIR)
+
+    assert units(trados(("1", "A", "", ""))) == []
+    (first,) = units(trados(("1 a", "A", "a", "Draft"), ("1 b", "B", "b", "Translated")))
+    later = units(trados(("1 a", "A", "a", "Translated"), ("1 b", "B2", "c", "ApprovedSignOff")))
+    assert first[1:] == ("B", "b")
+    assert later[1] == (first[0], "B2", "c") and later[0][0] != first[0]
+
+    before = units(tmx(tu("A", "a"), tu("A", "b")))
+    after = units(tmx(tu("New", "n"), tu("A", "c"), tu("A", "b")))
+    assert [one[0] for one in after[1:]] == [one[0] for one in before]
+    assert len({one[0] for one in after}) == 3
+
+
+def test_a_file_that_cannot_be_opened_is_not_called_malformed(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        confirmed_units(tmp_path / "a.tmx", PAIR)
+
+
+@pytest.mark.parametrize("content", [CLEAN, trados(("1", "A", "a", "Translated"))])
+def test_a_half_written_file_is_refused_wherever_it_stops(content, tmp_path):
+    for end in range(len(data := content.encode())):
+        with pytest.raises(InputError, match="not well-formed"):
+            confirmed_units(saved(tmp_path, data[:end]), PAIR)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.tmx", "", "line 1: not well-formed XML"),
+        ("a.tmx", tmx(), "a.tmx: no translations"),
+        ("a.xlf", xliff(unit("a", "")), "a.xlf: no translations"),
+        ("a.xlf", trados(("1", "A", "a", "Draft")), "no confirmed translations; .*: 1"),
+        ("a.tmx", tmx(tu("a", "b"), tu("a & b", "c")), "line 3: not well-formed XML"),
+        ("a.tmx", tmx(tu("a", "b"), tu("a&nbsp;b", "c")), "line 3: .*nbsp"),
+        ("a.tmx", '<!DOCTYPE tmx SYSTEM "x.dtd">' + tmx(tu("&nbsp;", "c")), "line 2: &nbsp;"),
+        ("a.tmx", tmx(tu("a", "été")).encode("latin-1"), "line 2: not well-formed XML"),
+        ("a.tmx", tmx(tu("a", "b", tags=("en-US", "de-DE"))), "holds de-DE, en-US, and not en-fr"),
+        ("a.xlf", xliff(unit("a", "b")).replace("fr-CA", "de"), "en-CA to de, and not en-fr"),
+        ("a.xml", "<html/>", "<html> is not TMX"),
+        ("a.tmx.gz", gzip.compress(CLEAN.encode())[:-9], "cut off"),
+        ("a.mqxlz", zipped("x")[:-9], "cut off"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, name)
+
+
+def test_entities_are_never_expanded_or_fetched(tmp_path):
+    secret = saved(tmp_path, "secret", "secret.txt").as_uri()
+    definitions = saved(tmp_path, '<!ENTITY e "secret">', "a.dtd").as_uri()
+    laughs = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))
+    for doctype in (
+        '[<!ENTITY e "secret">]',
+        f'[<!ENTITY e SYSTEM "{secret}">]',
+        f'SYSTEM "{definitions}"',
+        f'[<!ENTITY % all SYSTEM "{definitions}">%all;]',
+        f'[<!ENTITY e0 "ha">{laughs}<!ENTITY e "&e9;">]',
+    ):
+        with pytest.raises(InputError, match=r"[Ee]ntity|&e;") as refusal:
+            read(f"<!DOCTYPE tmx {doctype}>" + tmx(tu("&e;", "b")))
+        assert "secret" not in str(refusal.value)
+
+
+def test_a_banned_character_is_mended_across_the_parsers_chunks(caplog):
+    for padding in range(32_768 - 95, 32_768 - 65):
+        assert read(tmx(" " * padding, tu("a&#x1E;b", "c"))) == [("a-b", "c")]
+    assert "line 2: &#x1E;" in caplog.text
+
+
+def test_memory_stays_flat(tmp_path):
+    script = (
+        "import pathlib, re, sys; from producers.files import read_rows\n"
+        "print(sum(1 for _ in read_rows([pathlib.Path(sys.argv[1])], ('en', 'fr'))))\n"
+        "print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])"
+    )
+    if sys.platform != "linux":
+        pytest.skip("reads /proc")
+    peaks = []
+    for count in (100, 20_000):
+        path = saved(tmp_path, tmx(tu("a" * 300, "b" * 300) * count))
+        found, peak = subprocess.check_output([sys.executable, "-c", script, path]).split()
+        assert int(found) == count
+        peaks.append(int(peak))
+    assert peaks[1] - peaks[0] < 4_000  # kB, of a file of 14,000
+
+
+CHARACTERS = st.characters(exclude_categories=["Cs", "Cc", "Cn"]) | st.sampled_from("<>&/b \n\r\t")
+TEXT = st.text(CHARACTERS, min_size=1).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(TEXT, TEXT, TEXT), min_size=1, max_size=4))
+def test_any_text_survives_export(units):
+    moment = datetime(1998, 2, 13, 14, 5, tzinfo=UTC)
+    rows = [(name, moment, source, target) for name, source, target in units]
+    with tempfile.TemporaryDirectory() as folder:
+        path = saved(folder, b"".join(as_tmx(rows, PAIR)))
+        assert [row[:4] for row in read_rows([path], PAIR)] == rows
+
+
+WORDS = st.lists(st.text("aé&'🙂", min_size=1), min_size=1, max_size=6)
+WRAPS = ["{}", "<g>{}</g>", "<bpt>&lt;b></bpt>{}<ept>&lt;/b></ept>", "<ph>x</ph> {}", "{}<x/>"]
+
+
+@given(WORDS, st.data())
+def test_any_nesting_of_tags_leaves_the_words(words, data):
+    markup = ""
+    for word in words:
+        inner, outer = (data.draw(st.sampled_from(WRAPS)) for _ in range(2))
+        markup = outer.format(f"{markup} {inner.format(escape(word))}")
+    for content in (tmx(tu(markup, "x")), xliff(unit(markup, "x"))):
+        assert read(content) == [(" ".join(words), "x")]
+
+
+@given(st.sampled_from(sorted(VARIANTS)), st.integers(0), st.binary(max_size=3))
+def test_a_damaged_file_is_read_or_refused(name, place, noise):
+    data = VARIANTS[name] if isinstance(VARIANTS[name], bytes) else VARIANTS[name].encode()
+    place %= len(data)
+    try:
+        assert len(read(data[:place] + noise + data[place + 1 :], name)) >= 1
+    except InputError as error:
+        assert name in str(error)
+
+
+def test_a_run_on_tmx_exports_what_it_read(toy_options, toy_file, tmp_path):
+    rows = list(read_rows([toy_file], PAIR))[:12]
+    memory = saved(tmp_path, tmx(*(tu(row.source, row.target) for row in rows)), "a.tmx")
+    run, exported = tmp_path / "run", tmp_path / "out.tmx"
+    options = ["--strategy", "frozen", "--test", f"memory={memory}", *toy_options]
+    keepup("replay", memory, "--run", run, *options)
+    keepup("export", "--run", run, "--tmx", exported)
+    again = [(row.id, row.source, row.target) for row in read_rows([exported], PAIR)]
+    assert again == [(row["id"], row["source"], row["target"]) for row in outputs(run)]
+    assert [row[1:] for row in again] == [row[2:4] for row in rows]
+    assert len(outputs(run, "--test", "memory")) == 12
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs real tools' files")
+def test_real_tools_files_give_their_counts():
+    lines = (SHARED / "cat/expected.tsv").read_text().splitlines()[1:]
+    cases = [("cat/" + line).split("\t")[:3] for line in lines]
+    for name, tags, count in [*cases, ("tico19/en-fr.tmx", "en,fr", 3071)]:
+        rows = read_rows([SHARED / name], tuple(map(language, tags.split(","))))
+        if int(count):
+            assert len(list(rows)) == int(count), name
+        else:
+            with pytest.raises(InputError, match="no translations"):
+                list(rows)
