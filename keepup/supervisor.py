@@ -1,4 +1,4 @@
-"""A replay on Kafka: the four roles as child processes, restarted if they are killed."""
+"""Roles as child processes, restarted if they are killed: for a replay on Kafka, and a server."""
 
 import logging
 import multiprocessing
@@ -24,18 +24,18 @@ from streams.log import Log
 logger = logging.getLogger(__name__)
 STOP_WITHIN = 20  # seconds; a role stuck longer is killed, which is as safe
 MOST_RESTARTS = 5  # in a minute, for one role
+ORPHAN_ENDS_WITHIN = 1  # seconds; its locks keep the next start waiting
+LONGEST_REST = 60  # seconds before a server starts a failing role again
 
 
 def supervise(
     run: Run, log: Log, playback: Playback | None, show: Callable[[Progress, float], None]
 ) -> None:
     """Returns once the input is learned, saved and recorded."""
-    # The children use the run's own copies of these.
-    given = {k: v for k, v in run.given.items() if k not in ("model", "loading", "tests")}
     last = last_batch(log)
     # How far the trainer must get. Live senders may go on adding beyond it.
     goal = None if playback else last.end if last else 0
-    children = _Children(run.folder, given, playback)
+    children = Children(run, playback)
     try:
         while True:
             children.tend()
@@ -54,9 +54,12 @@ def supervise(
         children.stop()
 
 
-class _Children:
-    def __init__(self, folder: Path, given: Values, playback: Playback | None) -> None:
-        self.folder, self.given, self.playback = folder, given, playback
+class Children:
+    def __init__(self, run: Run, playback: Playback | None = None, niceness: int = 0) -> None:
+        """Without a playback there is no producer. `niceness` lowers the trainer's priority."""
+        self.folder, self.playback, self._niceness = run.folder, playback, niceness
+        # The children use the run's own copies of these.
+        self.given = {k: v for k, v in run.given.items() if k not in ("model", "loading", "tests")}
         self._starts: dict[str, list[float]] = {role: [] for role in ROLES}
         self._running = {r: self._start(r) for r in ROLES if playback or r != "produce"}
 
@@ -78,6 +81,20 @@ class _Children:
                 logger.warning("%s ended with %d; starting it again", role, child.exitcode)
                 self._running[role] = self._start(role)
 
+    def revive(self) -> list[str]:
+        """Like `tend`, but never gives up, since a full disk may be cleared. Says who is down."""
+        now, down = time.monotonic(), []
+        for role, child in self._running.items():
+            if child.exitcode is not None:
+                starts = self._starts[role]
+                lately = sum(at > now - 10 * LONGEST_REST for at in starts)
+                if now - starts[-1] < min(2**lately, LONGEST_REST):
+                    down.append(role)
+                else:
+                    logger.warning("%s ended with %d; starting it again", role, child.exitcode)
+                    self._running[role] = self._start(role)
+        return down
+
     def stop(self) -> None:
         for child in self._running.values():
             child.terminate()
@@ -88,17 +105,23 @@ class _Children:
     def _start(self, role: str) -> BaseProcess:
         self._starts[role].append(time.monotonic())
         # Settings reach the child through a pipe, so that no password shows in `ps`.
-        arguments = (role, self.folder, self.given, self.playback)
+        niceness = self._niceness if role == "train" else 0
+        arguments = (role, self.folder, self.given, self.playback, niceness)
         child = multiprocessing.get_context("spawn").Process(target=_child, args=arguments)
         child.start()
         return child
 
 
-def _child(role: str, folder: Path, given: Values, playback: Playback | None) -> None:
+def _child(
+    role: str, folder: Path, given: Values, playback: Playback | None, niceness: int
+) -> None:
     def end_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(ORPHAN_ENDS_WITHIN)
+        os.kill(os.getpid(), signal.SIGKILL)
 
+    os.nice(niceness)
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the parent stops us
     # A producer that is stopped has not finished, and must not look as if it had.

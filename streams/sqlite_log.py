@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from streams.errors import StreamError
 from streams.log import TOPICS, Entry, Record, Topic
 
 PAGE = 2000  # records read at a time
@@ -20,6 +21,7 @@ class SqliteLog:
         if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'log'").fetchone():
             self._create()
         (self.identity,) = self._db.execute("SELECT identity FROM log").fetchone()
+        self._path, self._inode = path, path.stat().st_ino
 
     def _create(self) -> None:
         self._db.execute("PRAGMA page_size = 32768")  # far fewer writes for a long input
@@ -42,6 +44,9 @@ class SqliteLog:
                 for position, (key, value) in enumerate(entries, self.end(topic))
             ]
             self._db.executemany(insert, rows)
+        # SQLite goes on writing to a file that was deleted, and nobody could ever read that.
+        if not self._path.exists() or self._path.stat().st_ino != self._inode:
+            raise StreamError(f"{self._path}: the log was deleted or replaced while in use")
 
     def end(self, topic: Topic) -> int:
         return self._db.execute(f"SELECT max(position) + 1 FROM {topic}").fetchone()[0] or 0

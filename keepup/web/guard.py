@@ -18,7 +18,7 @@ from keepup.web.refusals import refusal
 from keepup.web.settings import Web
 
 LARGEST_BODY = 10 << 20  # bytes
-KEY_FIELDS = ("token", "api_key", "tokenCode", "TokenCode")  # ours, LibreTranslate's, OPUS-CAT's
+KEY_FIELDS = ("token", "api_key", "tokenCode")  # ours, LibreTranslate's, OPUS-CAT's
 HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"referrer-policy", b"same-origin"),
@@ -33,7 +33,7 @@ def protect(app: FastAPI, web: Web) -> None:
             f"web.host = {web.host!r} lets other machines in, so it needs a token; "
             "set KEEPUP_WEB__TOKEN"
         )
-    app.add_middleware(_Guard, token=web.token and web.token.get_secret_value())
+    app.add_middleware(_Guard, token=web.token.get_secret_value() if web.token else None)
 
 
 class _Guard:
@@ -80,9 +80,12 @@ class _Guard:
             return any(hmac.compare_digest(_digest(str(o)), digest) for o in offers if o)
 
         bearer = request.headers.get("authorization", "").partition(" ")[2]
+        headers = [bearer, request.headers.get("mmt-apikey", "")]
+        # Starlette reads headers as Latin-1, and most clients write UTF-8.
+        headers += [text.encode("latin-1").decode(errors="replace") for text in headers]
         queried = map(request.query_params.get, KEY_FIELDS)
         cookie = request.cookies.get(_cookie_name(request), "")
-        if is_among(bearer, request.headers.get("mmt-apikey"), *queried):
+        if is_among(*headers, *queried):
             return
         if hmac.compare_digest(cookie.encode(), digest.encode()):
             return
@@ -123,7 +126,7 @@ def _cookie_name(request: Request) -> str:
 
 
 def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+    return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
 
 
 async def _whole_body(request: Request) -> bytes:

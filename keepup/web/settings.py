@@ -12,5 +12,5 @@ class Web(Section):
     """The address to listen on. Any but loopback needs a token."""
     token: Annotated[SecretStr, Field(min_length=1)] | None = None
     """Asked of every request. It is never stored."""
-    quiet: Annotated[float, Field(gt=0)] = 600
+    quiet: Annotated[float, Field(gt=0)] = 300
     """Seconds without an edit after which `serve` closes the open stage."""

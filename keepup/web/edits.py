@@ -1,0 +1,82 @@
+"""An edit as it is sent, and as it lies in the log: plain text, with its markup beside it."""
+
+import hashlib
+import uuid
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from keepup.web.fields import MaybeEmpty, Text
+from keepup.web.tags import Marked
+from streams.log import Entry, Log
+from streams.segments import Id, Segment
+
+KEY = b"edit:"
+
+
+def _has_words(text: str) -> str:
+    if not Marked(text).plain:
+        raise ValueError("empty, but for its tags")
+    return text
+
+
+Words = Annotated[Text, AfterValidator(_has_words)]
+
+
+class _Logged(Segment):
+    marked: tuple[str, str] | None = None  # source and target as sent; only the server reads it
+
+
+class Edit(BaseModel):
+    """A finished translation."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    source: Words
+    target: Words
+    id: Id | None = None
+    """Sent again with the same text it counts once; with other text it is a revision."""
+    shown: MaybeEmpty | None = None
+    """The machine translation that the translator started from."""
+
+    def logged(self) -> tuple[str, Entry]:
+        """Its id, which is a fresh one if it came without, and its record."""
+        source, target = Marked(self.source), Marked(self.target)
+        name = self.id or uuid.uuid4().hex
+        shown = Marked(self.shown or "").plain or None
+        record = _Logged(id=name, source=source.plain, target=target.plain, shown=shown)
+        if (source.plain, target.plain) != (self.source.strip(), self.target.strip()):
+            record.marked = self.source, self.target
+        return name, (KEY, record.model_dump_json(exclude_none=True).encode())
+
+
+class Placements:
+    """Where translators put the tags, which beats any guess of ours."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._position = log, 0
+        self._targets: dict[bytes, str] = {}
+
+    def refresh(self) -> None:
+        end = self._log.end("segments")
+        for record in self._log.scan("segments", self._position, end):
+            if record.key == KEY:
+                with suppress(ValidationError):  # another sender's, which the trainer sets aside
+                    self._note(_Logged.model_validate_json(record.value))
+        self._position = end
+
+    def _note(self, edit: _Logged) -> None:
+        if edit.marked:
+            self._targets[digest(edit.marked[0], edit.target)] = edit.marked[1]
+        else:
+            self._targets.pop(digest(edit.source, edit.target), None)
+
+    def find(self, source: str, output: str) -> str | None:
+        """By the output too, so that an edit that was revised or retracted is not brought back."""
+        target = self._targets.get(digest(source, output))
+        return target if target and Marked(target).has_tags_of(Marked(source)) else None
+
+
+def digest(*texts: str) -> bytes:
+    return hashlib.blake2b("\0".join(map(str.strip, texts)).encode(), digest_size=12).digest()
