@@ -63,8 +63,13 @@ class Load:
                 await self.correct([row], shown=answer["translations"][0])
 
     async def top_up(self):
-        self.health = (await self.client.get("/health")).raise_for_status().json()
-        for _ in range(self.health["lag"], 2 * self.options.stage, 100):
+        try:
+            lag = (await self.client.get("/health")).raise_for_status().json()["lag"]
+        except httpx.HTTPError as error:
+            self.failures.append(repr(error))
+            return
+        self.lags.append(lag)
+        for _ in range(lag, 2 * self.options.stage, 100):
             await self.correct([next(self.rows) for _ in range(100)], timed=False)
 
     async def run(self):
@@ -75,7 +80,6 @@ class Load:
         while not working.done():
             await asyncio.wait([working], timeout=5)
             await self.top_up()
-            self.lags.append(self.health["lag"])
         await working
 
 
@@ -126,7 +130,7 @@ def main():
             "edits_acknowledged": len(load.acknowledged),
             "edits_lost": lost(run.folder, load.acknowledged),
             "stages_trained": run.results.progress()[1].stages,
-            "least_lag": min(load.lags),  # while it is a stage or more, the trainer has work
+            "least_lag": min(load.lags[1:], default=0),  # at a stage or more, training never rested
         }
     for route, seconds in load.seconds.items():
         points = np.percentile(seconds or [np.nan], [50, 95, 100]) * 1000

@@ -102,6 +102,8 @@ def test_opus_cat(client, folder, prefix):
     assert "ready" in get("CheckModelStatus")
     assert client.post(f"{prefix}/PreOrderBatch", params=query, json=[SOURCE]).status_code == 200
     assert get("TranslateJson", input=SOURCE)["translation"] == OUTPUT
+    answer = client.post(f"{prefix}/TranslatePost", params=query | {"input": SOURCE})
+    assert answer.json()["translation"] == OUTPUT
     assert "not en to de" in get("TranslateJson", input=SOURCE, trgLangCode="de")["error"]
     job = {
         "Input": [{"Source": SOURCE, "Target": FIXED}],
