@@ -1,7 +1,6 @@
 """The trainer's checkpoints: a folder each, named after the number of batches done. No torch."""
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -24,6 +23,15 @@ class Checkpoint:
     def version(self) -> int:
         return self.state.progress.version
 
+    @property
+    def has_weights(self) -> bool:
+        """If not, they are the base's."""
+        return any(self.folder.glob("*.safetensors"))
+
+    @property
+    def made_by_a_stage(self) -> bool:
+        return self.state.order[1] or not self.state.claim.settings["online"]
+
 
 @dataclass(frozen=True)
 class Checkpoints:
@@ -38,24 +46,34 @@ class Checkpoints:
         """Oldest first."""
         return list(filter(None, map(self._open, self._folders())))
 
-    def save(self, state: State, write: Callable[[Path], None]) -> None:
-        """`write` adds the weights and optimiser. Unchanged ones are linked, not written again."""
-        previous = self.latest()
-        with written_aside(self.folder / f"{state.next_batch:012d}") as aside:
-            aside.mkdir()
-            if previous and previous.version == state.progress.version:
-                for file in previous.folder.iterdir():
-                    if file.name != STATE:
-                        os.link(file, aside / file.name)
-            elif state.progress.version:  # version 0 is the base
-                write(aside)
-            (aside / STATE).write_text(state.model_dump_json(), "utf-8")
-        self._prune()
+    def versions(self) -> list[int]:
+        return sorted({0, *(checkpoint.version for checkpoint in self.all())})
 
-    def _prune(self) -> None:
-        every = self.all()
-        stage_ends = sorted({c.version for c in every if c.state.order[1]}, reverse=True)
-        kept = {*stage_ends[: self.keep_versions], *self.pinned}
+    def of_version(self, version: int, option: str = "--version") -> Checkpoint | None:
+        """None for version 0, which is the base with nothing learned."""
+        found = next((c for c in reversed(self.all()) if c.version == version), None)
+        if version and not found:
+            kept = ", ".join(map(str, self.versions()))
+            raise RunError(f"{option} {version} is not kept; these are: {kept}")
+        return found if version else None
+
+    def save(
+        self, state: State, write: Callable[[Path, Path | None], None], wanted: Set[int]
+    ) -> None:
+        """`write` adds the tensors. It is told of an earlier folder that has the same weights."""
+        earlier = self.all()
+        digest = state.progress.weights_sha256
+        same = [c.folder for c in earlier[-1:] if c.state.progress.weights_sha256 == digest]
+        folder = self.folder / f"{state.next_batch:012d}"
+        with written_aside(folder) as aside:
+            aside.mkdir()
+            write(aside, next(iter(same), None))
+            (aside / STATE).write_text(state.model_dump_json(), "utf-8")
+        self._prune([*earlier, Checkpoint(folder, state)], wanted)
+
+    def _prune(self, every: list[Checkpoint], wanted: Set[int]) -> None:
+        stage_ends = sorted({c.version for c in every if c.made_by_a_stage}, reverse=True)
+        kept = {*stage_ends[: self.keep_versions], *wanted}
         for checkpoint, following in pairwise(every[:-1]):
             if checkpoint.version in kept and following.version != checkpoint.version:
                 remove(checkpoint.folder / OPTIMIZER)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from consumers.seen import History, Seen
 from streams.evaluations import SetAside
 from streams.log import Record
-from streams.segments import Segment, Unfit, parse
+from streams.segments import REPLAYED, Retract, Segment, Unfit, parse
 
 EXCERPT = 300  # bytes
 
@@ -16,6 +16,7 @@ class Arrival(NamedTuple):
     position: int
     segment: Segment
     history: History
+    confirmed: bool
 
 
 @dataclass
@@ -23,6 +24,12 @@ class Intake:
     fit: list[Arrival] = field(default_factory=list)
     set_aside: list[SetAside] = field(default_factory=list)
     duplicates: int = 0
+    retracted: str | None = None  # an id; the cutter ends a batch at each such order
+
+
+def is_confirmed(record: Record) -> bool:
+    """Sent live, by someone who expects it back; not history, in which some pairs are wrong."""
+    return not (record.key or b"").startswith(REPLAYED)
 
 
 def take_in(records: Iterable[Record], seen: Seen) -> Intake:
@@ -38,5 +45,7 @@ def take_in(records: Iterable[Record], seen: Seen) -> Intake:
             if history.duplicate:
                 intake.duplicates += 1
             else:
-                intake.fit.append(Arrival(position, event, history))
+                intake.fit.append(Arrival(position, event, history, is_confirmed(record)))
+        elif isinstance(event, Retract):
+            intake.retracted = event.id
     return intake

@@ -1,17 +1,22 @@
 """Outputs and their counts into the events that report on segments, stages and test sets."""
 
+import resource
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from consumers.intake import Arrival
-from consumers.state import OpenStage, State, Tally, Tested
+from consumers.intake import EXCERPT, Arrival
+from consumers.state import State, Tally, Tested
 from streams.evaluations import (
     Comparison,
+    Decision,
     HeldOutLine,
     HeldOutReport,
-    Progress,
     Scored,
+    SetAside,
     StageReport,
+    now,
 )
+from trainer.memory.store import words
 from trainer.scoring import Scorer, total
 
 Pairs = Sequence[tuple[str, str]]
@@ -28,13 +33,17 @@ def compare(scorer: Scorer, tally: Tally) -> Comparison:
 
 def score(scorer: Scorer, state: State, arrival: Arrival, output: str, baseline: str) -> Scored:
     """One segment's event. Its counts join the run's and the open stage's."""
-    position, segment, history = arrival
+    position, segment, history, _ = arrival
     progress, stage = state.progress, state.stage
     frozen = scorer.counts(baseline, segment.target)
     counts = frozen if output == baseline else scorer.counts(output, segment.target)
     for tally in (state.all, stage.all, *(() if history.repeat else (state.new, stage.new))):
         tally.add(counts, frozen)
-    stage.time = segment.time
+    state.time = segment.time
+    if not history.repeat:
+        progress.second_uses.words += len(history.second_uses)
+        progress.second_uses.in_output += len(history.second_uses.intersection(words(output)))
+        progress.second_uses.in_baseline += len(history.second_uses.intersection(words(baseline)))
     progress.revisions += history.revises is not None
     return Scored(
         **segment.model_dump(exclude={"type"}),
@@ -47,19 +56,36 @@ def score(scorer: Scorer, state: State, arrival: Arrival, output: str, baseline:
         revises=history.revises,
         counts=counts,
         baseline_counts=frozen,
+        shown_edits=None
+        if segment.shown is None
+        else scorer.edits(segment.shown, segment.target)[0],
     )
 
 
-def stage_report(scorer: Scorer, stage: OpenStage, progress: Progress) -> StageReport:
+def stage_report(scorer: Scorer, state: State) -> StageReport:
+    stage, progress = state.stage, state.progress
     return StageReport(
         **dict(compare(scorer, stage.all)),
         **stage.model_dump(exclude={"all", "new", "loss", "tokens"}),
         stage=progress.stages,
+        time=state.time or now(),
         version=progress.version,
         new_segments=stage.new.segments,
         new_gain=compare(scorer, stage.new).gain,
         loss=stage.loss / stage.tokens if stage.tokens else None,
+        peak_megabytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     )
+
+
+def decision(state: State, **outcome: Any) -> Decision:
+    progress = state.progress
+    place = progress.model_dump(include={"position", "version"})
+    return Decision(**place, time=state.time or now(), stage=progress.stages, **outcome)
+
+
+def doubt(event: Scored, reason: str) -> SetAside:
+    excerpt = f"{event.source[: EXCERPT // 2]} → {event.target[: EXCERPT // 2]}"
+    return SetAside(position=event.position, reason=reason, excerpt=excerpt)
 
 
 def run_test(

@@ -1,15 +1,19 @@
 """Which ids and sources came before, on disk so that memory stays flat."""
 
 import hashlib
+import json
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple
+
+from trainer.memory.store import words
 
 
 class History(NamedTuple):
     duplicate: bool  # its id last came with this very text
     revises: int | None  # the position at which its id last came, with other text
     repeat: bool  # its source came before
+    second_uses: frozenset[str] = frozenset()  # its target's words that came in just one before
 
 
 class Seen:
@@ -21,6 +25,7 @@ class Seen:
             CREATE TABLE IF NOT EXISTS ids (id, position, text, PRIMARY KEY (id, position))
                 WITHOUT ROWID;
             CREATE TABLE IF NOT EXISTS sources (source PRIMARY KEY, position) WITHOUT ROWID;
+            CREATE TABLE IF NOT EXISTS words (word PRIMARY KEY, first, second) WITHOUT ROWID;
         """)
 
     def note(self, position: int, segment_id: str, source: str, target: str) -> History:
@@ -36,10 +41,22 @@ class Seen:
         self._db.execute("INSERT OR IGNORE INTO sources VALUES (?, ?)", (source_hash, position))
         query = "SELECT position FROM sources WHERE source = ?"
         (first,) = self._db.execute(query, (source_hash,)).fetchone()
-        return History(False, earlier and earlier[0], first < position)
+        return History(
+            False, earlier and earlier[0], first < position, self._count(position, target)
+        )
 
     def is_empty(self) -> bool:
         return self._db.execute("SELECT 1 FROM ids").fetchone() is None
+
+    def _count(self, position: int, target: str) -> frozenset[str]:
+        own = json.dumps([word for word in words(target) if word.isalpha()])
+        self._db.execute(
+            "INSERT INTO words SELECT value, ?, NULL FROM json_each(?) WHERE true ON CONFLICT DO "
+            "UPDATE SET second = excluded.first WHERE second IS NULL AND first < excluded.first",
+            (position, own),
+        )
+        query = "SELECT word FROM json_each(?) JOIN words ON word = value WHERE second = ?"
+        return frozenset(word for (word,) in self._db.execute(query, (own, position)))
 
     def commit(self) -> None:
         self._db.commit()

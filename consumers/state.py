@@ -1,27 +1,24 @@
 """What a trainer is told to do, and all that it must remember besides weights. No torch."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from consumers.errors import RunError
 from streams.cutting import Rule
 from streams.evaluations import Claim, Counts, Progress
-from trainer.settings import Decoding, Online, Precision, Stages
+from trainer.settings import Parts, Precision
+from trainer.standing import Standing, Standings
 
 
-class Plan(BaseModel):
-    """The settings that decide weights and outputs. A part that is switched off is None."""
+class Plan(Parts):
+    """The settings that decide weights and outputs."""
 
     pair: str
     strategy: str
     rule: Rule
-    seed: int
     precision: Precision
-    decoding: Decoding
-    stages: Stages | None
-    online: Online | None
 
 
 class Tally(BaseModel):
@@ -41,7 +38,6 @@ class Tally(BaseModel):
 class OpenStage(BaseModel):
     all: Tally = Tally()
     new: Tally = Tally()
-    time: datetime | None = None
     loss: float = 0
     tokens: int = 0
     steps: int = 0
@@ -68,6 +64,17 @@ class State(BaseModel):
     new: Tally = Tally()
     stage: OpenStage = OpenStage()
     tested: dict[str, Tested] = {}
+    time: datetime | None = None  # of the last segment
+    standings: Standings = Standings()
+
+    @model_validator(mode="after")
+    def _from_release_0_1(self) -> Self:
+        """It kept no standings, and had learned all that it had scored."""
+        if "standings" not in self.model_fields_set:
+            version, done = self.progress.version, self.progress.learned
+            now = Standing(version=version, count=done, available=done, updated=done, staged=done)
+            self.standings = Standings(now=now, at_version=now.model_copy(), last_version=version)
+        return self
 
 
 def refuse_changes(was: Claim, now: Claim) -> None:
@@ -77,9 +84,9 @@ def refuse_changes(was: Claim, now: Claim) -> None:
         )
     if was.base_sha256 != now.base_sha256:
         raise RunError("model: not the base model that this run began with; use a new --run")
-    before, after = _flat(was.settings), _flat(now.settings)
-    # Only the keys it began with: a later release may add settings.
-    for key in before:
+    # A setting that a later release added must keep its default.
+    before, after = _flat(Parts().model_dump(mode="json") | was.settings), _flat(now.settings)
+    for key in sorted(before, key=lambda key: key != "strategy"):  # it explains the rest
         if before[key] != after.get(key):
             name = key.removeprefix("rule.")
             raise RunError(
@@ -90,7 +97,8 @@ def refuse_changes(was: Claim, now: Claim) -> None:
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
+        if isinstance(value, dict):
+            flat |= {prefix + key: "on"} | _flat(value, f"{prefix}{key}.")
+        elif key != "enabled":  # it shows in whether the part is there
+            flat[prefix + key] = value
     return flat

@@ -4,7 +4,7 @@ The commit order, which makes a crash at any point harmless:
 
 1. Translate and score a batch's segments, and publish that.
 2. Learn them, and publish the stage's report and any test results.
-3. Make the index of seen ids durable.
+3. Make the index of seen ids, and the memory, durable.
 4. Write weights, optimiser and position aside, and rename them into place.
 
 A restart goes back to the last step 4. It repeats the same updates, since each is seeded from its
@@ -12,28 +12,30 @@ position, and publishes the same events again, which the recorder upserts.
 """
 
 import hashlib
-import io
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import torch
-
-from consumers import reports
+from consumers import reports, snapshots
 from consumers.baselines import Baselines
-from consumers.checkpoints import OPTIMIZER, Checkpoints
+from consumers.checkpoints import Checkpoints
 from consumers.errors import RunError
-from consumers.intake import take_in
+from consumers.intake import Intake, take_in
 from consumers.seen import Seen
 from consumers.state import OpenStage, Plan, State, refuse_changes
+from consumers.terms import Terms
 from streams.cutting import Batch
-from streams.evaluations import Claim, Evaluation, Progress, Scored, now
+from streams.evaluations import Claim, Evaluation, Progress, now
 from streams.log import Log
-from trainer.formats import native
-from trainer.learning import Learner, Outcome
+from trainer.adapter import Adapter, Lesson
+from trainer.gate import Verdict
+from trainer.learning import Outcome
+from trainer.memory.store import Store
 from trainer.scoring import Scorer
+from trainer.standing import Standing
 from trainer.translator import Translator
 
 CHECKPOINT_SHARE = 0.1  # of the running time, at most
@@ -44,6 +46,7 @@ TRANSLATING_SHARE = 0.45  # of a stage's time, roughly; only the progress bar us
 class Tests:
     sets: Mapping[str, reports.Pairs] = field(default_factory=dict)
     every: int = 3000  # sentences, counted at the ends of stages
+    terms: Terms = field(default_factory=Terms)
 
 
 def fingerprint(translator: Translator) -> str:
@@ -63,12 +66,13 @@ class TrainerConsumer:
         plan: Plan,
         checkpoints: Checkpoints,
         seen: Seen,
+        store: Store,
         tests: Tests,
         trainer_id: str,
         baseline_file: Path | None = None,
     ) -> None:
         """Refuses, before it writes anything, a stream or run that began in another way."""
-        self.log, self.base, self.plan, self.tests = log, base, plan, tests
+        self.log, self.plan, self.tests = log, plan, tests
         self.checkpoints, self.seen = checkpoints, seen
         self.scorer = Scorer(plan.pair.partition("-")[2])
         self.on_progress: Callable[[Progress, float], None] = lambda progress, in_hand: None
@@ -79,22 +83,22 @@ class TrainerConsumer:
             settings=plan.model_dump(mode="json"),
             signatures=self.scorer.signatures(),
         )
-        self._frozen = Baselines(base, claim.base_sha256, plan.decoding, baseline_file).translate
         latest = checkpoints.latest()
         self.state = latest.state if latest else State(claim=claim)
         refuse_changes(self.state.claim, claim)
-        if self.state.progress.learned and seen.is_empty():
-            raise RunError(f"seen.sqlite is lost; remove {checkpoints.folder} to make both again")
+        learned = self.state.progress.learned
+        if learned and (seen.is_empty() or (plan.memory and not any(store.entries((0, 1))))):
+            raise RunError(
+                f"seen.sqlite or memory.sqlite is lost; remove {checkpoints.folder} to redo the log"
+            )
         self._claim_stream(claim)
-        if latest and latest.version:
-            self.learner = Learner(native.load(latest.folder))
-            self.learner.translator.place(str(base.model.device), plan.precision)
-            if plan.online:
-                file = latest.folder / OPTIMIZER
-                self.learner.optimizer_state = torch.load(file, "cpu", weights_only=True)
-        else:
-            learns = plan.stages or plan.online
-            self.learner = Learner(base.copy() if learns else base)
+        frozen = Baselines(base, claim.base_sha256, plan.decoding, baseline_file).translate
+        self.adapter = Adapter(base, plan, store, frozen)
+        self.adapter.standings = self.state.standings
+        if latest:
+            snapshots.restore(self.adapter, latest, at_version=False)
+        self._wanted, self._looked_ahead = set(checkpoints.pinned), self.state.next_batch
+        self._digest: tuple[int, str | None] = -1, None  # a version, and its weights'
         self._saved_batch = self.state.next_batch
         self._started, self._saving_seconds, self._last_save_seconds = time.monotonic(), 0.0, 0.0
         self._waiting: list[bytes] = []
@@ -103,6 +107,8 @@ class TrainerConsumer:
         """Handles the next batch. Says whether there was one."""
         if not self._waiting:
             records = self.log.poll("batches", self.state.next_batch, timeout)
+            if records:
+                self._look_ahead()
             self._waiting = [record.value for record in reversed(records)]
         if not self._waiting:
             self.checkpoint()
@@ -111,8 +117,10 @@ class TrainerConsumer:
         batch.check(self.plan.rule, self.log)
         self.state.next_batch += 1
         if batch.order > self.state.order:  # else a cutter sent it twice
-            self._handle(batch)
-            self.checkpoint(batch.flushed or self.state.progress.version in self.checkpoints.pinned)
+            urgent = self._handle(batch)
+            self.checkpoint(
+                urgent or self.state.progress.version in self._wanted - {self._digest[0]}
+            )
         return True
 
     def _claim_stream(self, claim: Claim) -> None:
@@ -127,78 +135,107 @@ class TrainerConsumer:
             )
         refuse_changes(first, claim)
 
-    def _handle(self, batch: Batch) -> None:
-        state, progress, plan = self.state, self.state.progress, self.plan
-        in_hand = batch.counted - progress.counted
-        scored = self._score(batch.end, in_hand)
-        # A revision supersedes: within a stage, only an id's last text is learned.
-        pairs = list({event.id: (event.source, event.target) for event in scored}.values())
-        seed = (plan.seed << 40) + progress.learned
-        started = time.perf_counter()
-        if pairs and plan.online:
-            self._note(self.learner.learn_sentence(pairs[0], plan.online, seed))
-        elif pairs and plan.stages:
+    def _look_ahead(self) -> None:
+        """A version that a later order returns to must be saved, and kept until then."""
+        end = self.log.end("batches")
+        for record in self.log.scan("batches", self._looked_ahead, end):
+            if (version := Batch.model_validate_json(record.value).rollback_to) is not None:
+                self._wanted.add(version)
+        self._looked_ahead = end
 
-            def on_step(share: float) -> None:
-                share = TRANSLATING_SHARE + share * (1 - TRANSLATING_SHARE)
-                self.on_progress(progress, in_hand * share)
-
-            self._note(self.learner.learn_stage(pairs, plan.stages, seed, on_step))
-        state.stage.train_seconds += time.perf_counter() - started
+    def _handle(self, batch: Batch) -> bool:
+        """Says whether a user is waiting to see it saved."""
+        state, progress, adapter = self.state, self.state.progress, self.adapter
+        intake = take_in(self.log.scan("segments", progress.position, batch.end), self.seen)
+        adapter.position = progress.position
+        self._score(intake)
         state.order, progress.position, progress.counted = batch.order, batch.end, batch.counted
-        progress.learned += len(scored)
-        progress.scores = reports.compare(self.scorer, state.all)
-        progress.new_scores = reports.compare(self.scorer, state.new)
+        adapter.position = progress.position
+        if intake.retracted:
+            adapter.store.retract(intake.retracted, batch.end - 1, adapter.standing.count)
+            self._publish([reports.decision(state, kind="retracted", reason=intake.retracted)])
+        started, verdict, version = time.perf_counter(), None, progress.version
+        if batch.rollback_to is not None:
+            verdict = self._roll_back(batch.rollback_to)
+        else:
+            self._note(adapter.update(batch.flushed))
+            if batch.kind == "stage":
+                outcome, verdict = adapter.consolidate(partial(self._show, len(intake.fit)))
+                self._note(outcome)
+        state.stage.train_seconds += time.perf_counter() - started
+        progress.version = adapter.standing.version
+        progress.learned += len(intake.fit)
         self.on_progress(progress, 0)
         if batch.kind == "stage":
-            self._close_stage(batch.flushed)
+            if not verdict and self.plan.stages and progress.version != version:
+                verdict = Verdict("promoted", "there is no gate")
+            self._close_stage(batch.flushed, verdict)
         self._publish_progress(None)
+        return batch.flushed or bool(intake.retracted)
 
-    def _score(self, end: int, in_hand: int) -> list[Scored]:
-        """Step 1. The models see sources only."""
-        progress, stage = self.state.progress, self.state.stage
-        intake = take_in(self.log.scan("segments", progress.position, end), self.seen)
+    def _show(self, in_hand: int, share_trained: float) -> None:
+        share = TRANSLATING_SHARE + share_trained * (1 - TRANSLATING_SHARE)
+        self.on_progress(self.state.progress, in_hand * share)
+
+    def _score(self, intake: Intake) -> None:
+        """Step 1. No output owes anything to its own target, or to a later one."""
+        state, progress, stage = self.state, self.state.progress, self.state.stage
         progress.set_aside += len(intake.set_aside)
         progress.duplicates += intake.duplicates
-        sources, started = [arrival.segment.source for arrival in intake.fit], time.perf_counter()
-        baselines = self._frozen(sources)
+        lessons = [Lesson(str(s.id), s.source, s.target, live) for _, s, _, live in intake.fit]
+        sources, started = [lesson.source for lesson in lessons], time.perf_counter()
+        frozen = dict(zip(sources, self.adapter.frozen(sources), strict=True))
         stage.baseline_seconds += time.perf_counter() - started
-        self.on_progress(progress, in_hand * TRANSLATING_SHARE / 2)
+        self.on_progress(progress, len(sources) * TRANSLATING_SHARE / 2)
         started = time.perf_counter()
-        outputs = self._translate(sources) if progress.version else baselines
+        outputs, doubts = self.adapter.translate(lessons, lambda texts: [frozen[t] for t in texts])
         stage.translate_seconds += time.perf_counter() - started
-        scored = [
-            reports.score(self.scorer, self.state, *each)
-            for each in zip(intake.fit, outputs, baselines, strict=True)
-        ]
-        self._publish([*intake.set_aside, *scored])
-        return scored
+        events: list[Evaluation] = [*intake.set_aside]
+        for arrival, output, doubt in zip(intake.fit, outputs, doubts, strict=True):
+            baseline = frozen[arrival.segment.source]
+            scored = reports.score(self.scorer, state, arrival, output, baseline)
+            events += [scored, *self.tests.terms.uses(scored)]
+            if doubt:
+                events.append(reports.doubt(scored, doubt))
+                progress.doubted += 1
+        progress.scores = reports.compare(self.scorer, state.all)
+        progress.new_scores = reports.compare(self.scorer, state.new)
+        self._publish(events)
+
+    def _roll_back(self, version: int) -> Verdict:
+        try:
+            checkpoint = self.checkpoints.of_version(version, "the roll-back failed: version")
+        except RunError as error:
+            return Verdict("refused", str(error))
+        reason = f"from version {self.state.progress.version}"
+        snapshots.restore(self.adapter, checkpoint, at_version=True)
+        self.adapter.roll_back(checkpoint.state.standings.at_version if checkpoint else Standing())
+        return Verdict("rolled_back", reason)
 
     def _note(self, outcome: Outcome) -> None:
         progress, stage = self.state.progress, self.state.stage
-        progress.version += outcome.changed_weights
         progress.too_long += outcome.too_long
         progress.skipped_steps += outcome.skipped_steps
         for name in ("loss", "tokens", "steps", "skipped_steps", "too_long"):
             setattr(stage, name, getattr(stage, name) + getattr(outcome, name))
 
-    def _close_stage(self, flushed: bool) -> None:
+    def _close_stage(self, flushed: bool, verdict: Verdict | None) -> None:
         state, progress = self.state, self.state.progress
         if state.stage.all.segments:
             progress.stages += 1
-            self._publish([reports.stage_report(self.scorer, state.stage, progress)])
+            self._publish([reports.stage_report(self.scorer, state)])
+        if verdict:
+            progress.refusals += verdict.kind == "refused"
+            self._publish([reports.decision(state, **asdict(verdict))])
         state.stage = OpenStage()
         for name, pairs in self.tests.sets.items():
+            test = partial(reports.run_test, self.scorer, state, name, pairs)
             if name not in progress.tests:
-                self._publish(reports.run_test(self.scorer, state, name, pairs, 0, self._frozen))
+                self._publish(test(0, self.adapter.frozen))
             last = progress.tests[name]
             due = flushed or progress.learned - last.learned >= self.tests.every
             if due and last.version != progress.version:
-                version, translate = progress.version, self._translate
-                self._publish(reports.run_test(self.scorer, state, name, pairs, version, translate))
-
-    def _translate(self, sources: list[str]) -> list[str]:
-        return self.learner.translator.translate(sources, self.plan.decoding)
+                self._publish(test(progress.version, self.adapter.serve))
 
     def _publish(self, events: Iterable[Evaluation]) -> None:
         entries = ((None, event.model_dump_json().encode()) for event in events)
@@ -218,16 +255,15 @@ class TrainerConsumer:
             required or allowance >= self._last_save_seconds
         ):
             return
-        self._publish_progress(self.learner.translator.weights_sha256())
+        if self._digest[0] != (version := self.state.progress.version):
+            self._digest = version, self.adapter.learner.translator.weights_sha256()
+        self._publish_progress(self._digest[1])
         self.seen.commit()
-        self.checkpoints.save(self.state, self._write_weights)
+        self.adapter.store.commit()
+        self._look_ahead()
+        self.checkpoints.save(self.state, partial(snapshots.write, self.adapter), self._wanted)
+        if self.plan.memory:
+            self.adapter.forget(c.state.standings for c in self.checkpoints.all())
         self._saved_batch = self.state.next_batch
         self._last_save_seconds = time.monotonic() - started
         self._saving_seconds += self._last_save_seconds
-
-    def _write_weights(self, folder: Path) -> None:
-        native.save(self.learner.translator, folder)
-        if self.plan.online:
-            buffer = io.BytesIO()  # torch.save reports a full disk as a RuntimeError
-            torch.save(self.learner.optimizer_state, buffer)
-            (folder / OPTIMIZER).write_bytes(buffer.getbuffer())

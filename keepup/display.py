@@ -19,6 +19,7 @@ from keepup.run import Run
 from streams.evaluations import Progress
 
 logger = logging.getLogger(__name__)
+MOST_TERMS = 20
 LINE_EVERY = 30  # seconds between lines of progress, where there is no terminal to draw on
 
 
@@ -79,21 +80,48 @@ def print_status(run: Run, status: dict[str, Any]) -> None:
             )
     if table.rows:
         out.print(table)
+    if status["terms"]:
+        out.print(_terms_table(status["terms"]))
+    elif (second := status["second_uses"])["words"]:
+        ours, frozen = (second[key] / second["words"] for key in ("in_output", "in_baseline"))
+        out.print(f"A new word is right at its second use: {ours:.0%}; frozen {frozen:.0%}")
     notes = {
         "duplicates": "came again with the same id and text, and counted once",
         "revisions": "revised an earlier segment with the same id",
         "too_long": "were scored but too long to train on (max_length)",
         "skipped_steps": "updates were skipped: their loss was not finite",
+        "refusals": "of the stages' models were refused; `keepup history` says why",
+        "doubted": "were scored, but set aside as plainly wrong",
         "set_aside": "were set aside",
     }
     for key, note in notes.items():
         if status[key]:
             out.print(f"{status[key]:,} {note}")
-    if status["set_aside"]:
+    if status["set_aside"] or status["doubted"]:
         with suppress(RunError):  # the count stands without the database
             for row in run.results.last_set_aside(5):
                 line = f"  position {row['position']}: {row['reason']}: {row['excerpt'][:100]!r}"
                 out.print(line, soft_wrap=True)
+
+
+def _terms_table(terms: list[dict[str, Any]]) -> Table:
+    names = ("term", "wanted", "uses", "in refs", "frozen", "adapted", "right after")
+    table = Table(*names, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    for column in table.columns[2:]:
+        column.justify = "right"
+    for row in terms[:MOST_TERMS]:
+        shares = (f"{row[key]:.0f}%" for key in ("consistency", "baseline_accuracy", "accuracy"))
+        after = "never" if row["exposures"] is None else str(row["exposures"])
+        table.add_row(row["term"], row["wanted"], str(row["occurrences"]), *shares, after)
+    return table
+
+
+def print_history(run: Run) -> None:
+    out = console()
+    for row in run.results.decisions():
+        what = f"stage {row['stage']}  version {row['version']}  {row['kind'].replace('_', ' ')}"
+        out.print(f"{row['time']:%Y-%m-%d %H:%M}  {what}: {row['reason']}", soft_wrap=True)
+    out.print(f"Kept versions: {', '.join(map(str, run.checkpoints.versions()))}")
 
 
 def print_next_steps(run: Run) -> None:

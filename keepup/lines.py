@@ -2,17 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from consumers.errors import RunError
 from streams.segments import LONGEST_TEXT
-from trainer.settings import Decoding
-from trainer.translator import Translator
 
 
-def translate(translator: Translator, decoding: Decoding) -> None:
+def translate(translate_all: Callable[[list[str]], list[str]]) -> None:
     for lines in _arrivals():
-        for output in translator.translate(lines, decoding):
+        for output in translate_all(lines):
             sys.stdout.buffer.write(" ".join(output.splitlines()).encode() + b"\n")
         sys.stdout.buffer.flush()
 

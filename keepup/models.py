@@ -1,26 +1,32 @@
 """A run's models and its trainer. Importing this imports torch."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from consumers.checkpoints import Checkpoint
 from consumers.errors import RunError
 from consumers.files import written_aside
 from consumers.reports import Pairs
 from consumers.seen import Seen
+from consumers.terms import Term, Terms
 from consumers.training import Tests, TrainerConsumer, fingerprint
 from keepup.inputs import fit_rows
 from keepup.run import Run
-from keepup.settings import Settings
+from keepup.settings import Settings, named_files
 from producers.replay import Selection
+from producers.terms import read_terms
 from streams.log import Log
 from trainer import formats
 from trainer.formats import native
+from trainer.memory.store import Store
 from trainer.translator import Translator
+
+TERMS = "terms.json"
 
 
 def placed(translator: Translator, settings: Settings) -> Translator:
@@ -35,14 +41,18 @@ def named_model(settings: Settings) -> Translator:
     return formats.load(settings.model, settings.languages, settings.loading)
 
 
-def run_model(run: Run, version: int | None = None) -> Translator:
-    """The last saved version, unless another is named."""
-    kept = {0: run.base_folder} | {c.version: c.folder for c in run.checkpoints.all() if c.version}
+def saved_model(run: Run, checkpoint: Checkpoint | None) -> Translator:
     if not run.base_folder.exists():
         raise RunError(f"{run.folder}: no model here; it is in the trainer's run folder")
-    if version is not None and version not in kept:
-        raise RunError(f"--version {version} is not kept; these are: {', '.join(map(str, kept))}")
-    return native.load(kept[max(kept) if version is None else version])
+    return native.load(
+        checkpoint.folder if checkpoint and checkpoint.has_weights else run.base_folder
+    )
+
+
+def run_model(run: Run, version: int | None = None) -> Translator:
+    """The last saved version, unless another is named."""
+    kept = run.checkpoints
+    return saved_model(run, kept.latest() if version is None else kept.of_version(version))
 
 
 @dataclass
@@ -51,29 +61,35 @@ class Materials:
 
     base: Translator
     tests: dict[str, Pairs]
+    terms: Sequence[Term]
 
     @classmethod
     def gather(cls, run: Run) -> "Materials":
         tests = {name: _test_set(run, name) for name in run.settings.tests}
+        terms = _terms(run)
         if not run.base_folder.exists():
-            return cls(placed(named_model(run.settings), run.settings), tests)
+            return cls(placed(named_model(run.settings), run.settings), tests, terms)
         base = native.load(run.base_folder)
         named = run.given.keys() & {"model", "loading"}
         if named and fingerprint(named_model(run.settings)) != fingerprint(base):
             raise RunError(f"model: {run.settings.model} is not the base that this run began with")
-        return cls(placed(base, run.settings), tests)
+        return cls(placed(base, run.settings), tests, terms)
 
     @contextmanager
     def trainer(self, run: Run, log: Log) -> Iterator[TrainerConsumer]:
         settings = run.settings
-        with closing(Seen(run.folder / "seen.sqlite")) as seen:
-            tests = Tests(self.tests, settings.test_every)
+        with (
+            closing(Seen(run.folder / "seen.sqlite")) as seen,
+            closing(Store(run.memory_file)) as store,
+        ):
+            tests = Tests(self.tests, settings.test_every, Terms(self.terms))
             consumer = TrainerConsumer(
                 log,
                 self.base,
                 settings.plan,
                 run.checkpoints,
                 seen,
+                store,
                 tests,
                 run.trainer_id(),
                 settings.baseline_file,
@@ -87,7 +103,18 @@ class Materials:
                 if not _test_file(run, name).exists():
                     with written_aside(_test_file(run, name)) as aside:
                         aside.write_text(json.dumps(pairs))
+            if self.terms:
+                with written_aside(run.folder / TERMS) as aside:
+                    aside.write_text(json.dumps(self.terms))
             yield consumer
+
+
+def _terms(run: Run) -> Sequence[Term]:
+    """A list that is given replaces the run's own, from here on."""
+    if "terms" not in run.given and (run.folder / TERMS).exists():
+        return json.loads((run.folder / TERMS).read_bytes())
+    place = run.settings.terms
+    return read_terms(Path(place), run.settings.languages) if place else []
 
 
 def _test_file(run: Run, name: str) -> Path:
@@ -99,8 +126,8 @@ def _test_set(run: Run, name: str) -> Pairs:
     stored = [tuple(pair) for pair in json.loads(file.read_bytes())] if file.exists() else None
     if stored and name not in run.given.get("tests", {}):
         return stored
-    files = [Path(part) for part in ([place] if Path(place).exists() else place.split(","))]
-    pairs = [(row.source, row.target) for row in fit_rows(Selection(files), run.settings.languages)]
+    rows = fit_rows(Selection(named_files(place)), run.settings.languages)
+    pairs = [(row.source, row.target) for row in rows]
     if not pairs:
         raise RunError(f"--test {name}: {place} has no sentence pairs")
     if stored and stored != pairs:

@@ -18,7 +18,7 @@ def _text(help: str, metavar: str, *names: str) -> Any:
     return Option(*names, help=help, metavar=metavar, show_default=False)
 
 
-_FILES = Argument(help="TSV, CSV, JSON Lines, or two aligned text files; any may be gzipped.")
+_FILES = Argument(help="TSV, CSV, JSON Lines, TMX, XLIFF, Hansard XML, or aligned text files.")
 Files = Annotated[list[Path], _FILES]
 MaybeFiles = Annotated[list[Path] | None, _FILES]
 Folder = Annotated[Path, _text("The run folder.", "DIR", "--run")]
@@ -28,9 +28,12 @@ Model = Annotated[str | None, _text("A checkpoint, folder or hub name.", "MODEL"
 Tokenizer = Annotated[
     list[str] | None, _text("For a checkpoint that names none; twice for two sides.", "FILE")
 ]
-Strategy = Annotated[str | None, _text("frozen, stages (default) or online.", "NAME")]
+Strategy = Annotated[
+    str | None, _text("hybrid (default), frozen, stages, online or batch.", "NAME")
+]
 Stage = Annotated[str | None, _text("Sentences in a stage (default 3000), or day.", "N|day")]
 Tests = Annotated[list[str] | None, _text("A held-out test set; repeatable.", "NAME=FILE")]
+Terms = Annotated[str | None, _text("Terms to follow: a table, or TBX.", "FILE")]
 Speed = Annotated[str, Option(help="Times real time; 3600 is an hour a second.", metavar="max|N")]
 Since = Annotated[str | None, _text("The first sitting day.", "DATE", "--from")]
 Until = Annotated[str | None, _text("The last sitting day.", "DATE")]
@@ -48,7 +51,7 @@ def given(context: Context) -> dict[str, Any]:
     from keepup import settings
 
     params = context.params
-    names = ("pair", "model", "strategy", "stage", "kafka", "db", "stream")
+    names = ("pair", "model", "strategy", "stage", "terms", "kafka", "db", "stream")
     values = {name: params.get(name) for name in names} | {"tests": _tests(params.get("test"))}
     if params.get("tokenizer"):
         values["loading"] = {"tokenizer": list(params["tokenizer"])}

@@ -41,7 +41,7 @@ class Run:
         self.stream = self.settings.stream or plain_name[:100] or "run"
         keep, pinned = self.settings.keep_versions, self.settings.pinned
         self.checkpoints = Checkpoints(folder / "checkpoints", keep, pinned)
-        self.base_folder = folder / "base"
+        self.base_folder, self.memory_file = folder / "base", folder / "memory.sqlite"
 
     @contextmanager
     def lock(self, *roles: str) -> Iterator[None]:

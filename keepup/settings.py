@@ -26,10 +26,28 @@ from keepup.web.settings import Web
 from producers.languages import parse_pair
 from streams.connection import Security
 from streams.cutting import Rule
-from trainer.settings import Decoding, ModelOptions, Online, Precision, Section, Stages
+from trainer.settings import (
+    Decoding,
+    Gate,
+    Memory,
+    ModelOptions,
+    Online,
+    Parts,
+    Precision,
+    Section,
+    Stages,
+)
 
 Values = dict[str, Any]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
+STRATEGIES = {
+    "hybrid": {"memory", "stages", "gate"},
+    "frozen": set(),
+    "stages": {"stages"},
+    "online": {"online"},
+    "batch": {"stages"},
+}
+BESIDE_MEMORY = 0.5  # of the default rate; the memory is the quick learner
 _SERVER = r"(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}"
 _EXPECTED = {  # where pydantic's own message would not help
     "kafka": "write HOST:PORT",
@@ -43,20 +61,24 @@ class Settings(Section):
     """Source and target language, such as `en-fr`."""
     model: str | None = None
     """An OpenNMT-py checkpoint, or a T5 or Marian folder or hub name."""
-    strategy: Literal["frozen", "stages", "online"] = "stages"
-    """`frozen`, `stages` or `online`."""
+    strategy: Literal["hybrid", "frozen", "stages", "online", "batch"] = "hybrid"
+    """`hybrid`, `frozen`, `stages`, `online` or `batch`."""
     stage: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["day"] = 3000
     """Sentences in a stage, or `day`. Under `frozen` and `online` a stage is only a report."""
+    delay: Annotated[int, Field(ge=0, le=100_000)] = 0
+    """Sentences that are translated before an edit arrives. A flush brings all that are due."""
     seed: Annotated[int, Field(ge=0, lt=1 << 20)] = 0
     """With each batch's position, it seeds shuffling and dropout."""
     precision: Precision = "auto"
-    """`fp32`, `bf16`, or `auto`: bf16 where the hardware has it. Weights are always fp32."""
+    """`fp32`, `bf16`, or `auto`: bf16 where the hardware has it, else narrow weights to decode."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     """`cpu`, `cuda`, `cuda:N`, or `auto`: CUDA when present."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """CPU threads. Unset, torch chooses."""
     tests: dict[Name, str] = Field(default={})
     """Test sets, as `tests.NAME = FILE`; two aligned files are joined by a comma."""
+    terms: str | None = None
+    """A list of terms to follow: a table, or TBX."""
     test_every: PositiveInt = 3000
     """Sentences between tests, counted at the ends of stages. A flush also tests."""
     keep_versions: NonNegativeInt = 3
@@ -77,6 +99,8 @@ class Settings(Section):
     decoding: Decoding = Decoding()
     stages: Stages = Stages()
     online: Online = Online()
+    memory: Memory = Memory()
+    gate: Gate = Gate()
     web: Web = Web()
     dashboard: Dashboard = Dashboard()
     security: Security = Security()
@@ -98,20 +122,37 @@ class Settings(Section):
         return parse_pair(self.pair)
 
     @property
+    def parts(self) -> Parts:
+        sections = {name: getattr(self, name) for name in ("stages", "online", "memory", "gate")}
+        chosen = {
+            name: part
+            for name, part in sections.items()
+            if (name in STRATEGIES[self.strategy] if part.enabled is None else part.enabled)
+        }
+        if self.strategy == "batch" and "gate" in chosen:
+            raise RunError("gate: `batch` learns everything, and leaves nothing to judge it by")
+        gentle = "memory" in chosen and self.stages.learning_rate is None
+        return Parts(
+            **chosen,
+            **self.model_dump(include={"seed", "delay", "decoding"}),
+            pace=BESIDE_MEMORY if gentle else 1,
+            from_base=self.strategy == "batch",
+        )
+
+    @property
     def rule(self) -> Rule:
-        return Rule(stage=self.stage, updates=self.strategy == "online")
+        parts = self.parts
+        updates = 1 if parts.online else self.memory.update if parts.memory or parts.gate else 0
+        return Rule(stage=self.stage, updates=updates)
 
     @property
     def plan(self) -> Plan:
         return Plan(
+            **dict(self.parts),
             pair="-".join(self.languages),
             strategy=self.strategy,
             rule=self.rule,
-            seed=self.seed,
             precision=self.precision,
-            decoding=self.decoding,
-            stages=self.stages if self.strategy == "stages" else None,
-            online=self.online if self.strategy == "online" else None,
         )
 
     def storable(self) -> Values:
@@ -199,14 +240,19 @@ def _assigned(key: str, value: Any, place: str) -> Values:
     return {section: {name: value} if name else value}
 
 
+def named_files(value: str) -> list[Path]:
+    """One path, or several joined by commas."""
+    return [Path(part) for part in ([value] if Path(value).exists() else value.split(","))]
+
+
 def _anchored(value: Any, key: str = "") -> Any:
     """Paths made absolute, since the run remembers them for commands given elsewhere."""
     if isinstance(value, dict):
         return {k: _anchored(v, key if key == "tests" else k) for k, v in value.items()}
     if isinstance(value, list):
         return [_anchored(item, key) for item in value]
-    if isinstance(value, str) and re.fullmatch(r"model|tokenizer|tests|\w+_file", key):
-        paths = [Path(part) for part in ([value] if Path(value).exists() else value.split(","))]
+    if isinstance(value, str) and re.fullmatch(r"model|tokenizer|tests|terms|\w+_file", key):
+        paths = named_files(value)
         if key == "baseline_file" or all(path.exists() for path in paths):
             return ",".join(str(path.absolute()) for path in paths)
     return value

@@ -1,7 +1,9 @@
 """Where a run stands."""
 
+from contextlib import suppress
 from typing import Any
 
+from consumers.errors import RunError
 from keepup.run import Run
 from streams.cutting import last_batch
 from streams.evaluations import Progress
@@ -29,5 +31,12 @@ def status(run: Run) -> dict[str, Any]:
         "segments": segments,
         **progress.model_dump(mode="json", exclude={"type", "counted"}),
         "kept_versions": sorted({0, *(checkpoint.version for checkpoint in kept)}),
+        "terms": _terms(run),
         "signatures": kept[-1].state.claim.signatures if kept else {},
     }
+
+
+def _terms(run: Run) -> list[dict[str, Any]]:
+    with suppress(RunError):  # the rest stands without the database
+        return run.results.terms() if run.settings.terms else []
+    return []

@@ -16,10 +16,10 @@ from producers.files import Row, read_rows, whole
 from producers.hansard import Splitter
 from producers.languages import Pair
 from streams.log import Entry, Log
-from streams.segments import FLUSH, sitting_day
+from streams.segments import FLUSH, REPLAYED, sitting_day
 
 CHUNK = 10_000  # records appended at a time
-KEY = b"replay:"  # then the row's number; it tells our records from other senders'
+KEY = REPLAYED  # then the row's number
 FLUSH_KEY = KEY + b"flush"
 
 

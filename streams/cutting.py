@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from streams.errors import StreamError
 from streams.log import Log, Record
-from streams.segments import Flush, Segment, parse, sitting_day
+from streams.segments import Flush, Retract, Rollback, Segment, parse, sitting_day
 
 Kind = Literal["update", "stage"]
 
@@ -16,10 +16,11 @@ Kind = Literal["update", "stage"]
 @dataclass(frozen=True)
 class Rule:
     stage: int | Literal["day"]
-    updates: bool  # also a batch for each sentence, ahead of the stage that holds it
+    updates: int  # sentences in each of the batches ahead of the stage that holds them; 0 is none
 
     def __str__(self) -> str:
-        return f"--stage {self.stage} {'with' if self.updates else 'without'} sentence updates"
+        updates = f"with updates of {self.updates:d}" if self.updates else "without updates"
+        return f"--stage {self.stage} {updates}"
 
 
 class Batch(BaseModel):
@@ -29,6 +30,7 @@ class Batch(BaseModel):
     start: int
     end: int  # exclusive
     flushed: bool = False
+    rollback_to: int | None = None  # its last record is that order
     counted: int  # fit segments before `end`
     opened: tuple[int, int]  # `end` and `counted` of the last stage: where a cutter resumes
     rule: Rule
@@ -90,9 +92,7 @@ class Cutter:
 
     def _cut(self, record: Record) -> None:
         event, self.position = parse(record), record.position + 1
-        if type(event) is Flush:
-            self._emit("stage", self.position, flushed=True)
-        elif type(event) is Segment:
+        if type(event) is Segment:
             if self.rule.stage == "day" and event.time:
                 day = sitting_day(event.time)
                 # Only a later day closes the stage: a late edit to yesterday's text joins today.
@@ -100,12 +100,21 @@ class Cutter:
                     self._emit("stage", record.position)
                 self._day = max(day, self._day or day)
             self._counted += 1
-            if self.rule.updates:
+            in_stage = self._counted - self._opened[1]
+            if self.rule.updates and in_stage % self.rule.updates == 0:
                 self._emit("update", self.position)
-            if self._counted - self._opened[1] == self.rule.stage:
+            if in_stage == self.rule.stage:
                 self._emit("stage", self.position)
+        elif type(event) is Flush:
+            self._emit("stage", self.position, flushed=True)
+        elif type(event) is Rollback:
+            self._emit("stage", self.position, flushed=True, rollback_to=event.to)
+        elif type(event) is Retract:
+            self._emit("update", self.position)
 
-    def _emit(self, kind: Kind, end: int, flushed: bool = False) -> None:
+    def _emit(
+        self, kind: Kind, end: int, flushed: bool = False, rollback_to: int | None = None
+    ) -> None:
         start, self._updated = self._updated, end
         if kind == "stage":
             start, self._opened, self._day = self._opened[0], (end, self._counted), None
@@ -114,6 +123,7 @@ class Cutter:
             start=start,
             end=end,
             flushed=flushed,
+            rollback_to=rollback_to,
             counted=self._counted,
             opened=self._opened,
             rule=self.rule,

@@ -143,6 +143,14 @@ class HeldOutReport(Comparison):
     changed_bleu: float | None
 
 
+class SecondUses(BaseModel):
+    """Words in new sentences' targets that had come exactly once before."""
+
+    words: int = 0
+    in_output: int = 0
+    in_baseline: int = 0
+
+
 class Progress(BaseModel):
     """Totals so far."""
 
@@ -152,15 +160,18 @@ class Progress(BaseModel):
     counted: int = 0  # the cutter's count of segments before that position
     learned: int = 0
     set_aside: int = 0
+    doubted: int = 0  # scored, and counted in `learned`, but too plainly wrong to learn from
     duplicates: int = 0
     revisions: int = 0
     too_long: int = 0
     skipped_steps: int = 0
     stages: int = 0
+    refusals: int = 0
     version: int = 0
     weights_sha256: str | None = None  # known at checkpoints
     scores: Comparison = Comparison()
     new_scores: Comparison = Comparison()
+    second_uses: SecondUses = SecondUses()
     tests: dict[str, HeldOutReport] = {}
 
 

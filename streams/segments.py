@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+)
 
 from streams.log import Record
 
@@ -48,7 +56,23 @@ class Flush(BaseModel):
     type: Literal["flush"]
 
 
+class Rollback(BaseModel):
+    """Returns to a version, and sets aside all that was learned after it."""
+
+    type: Literal["rollback"]
+    to: NonNegativeInt
+
+
+class Retract(BaseModel):
+    """Takes a segment out of the memory and of future training."""
+
+    type: Literal["retract"]
+    id: Id
+
+
+Order = Flush | Rollback | Retract
 FLUSH = Flush(type="flush")
+REPLAYED = b"replay:"  # begins the key of a replay's records, and of no other sender's
 
 
 @dataclass(frozen=True)
@@ -56,12 +80,12 @@ class Unfit:
     reason: str
 
 
-def parse(record: Record) -> Segment | Flush | Unfit:
+def parse(record: Record) -> Segment | Order | Unfit:
     """Depends on the record alone, so that every reader, at any later time, agrees."""
     try:
         segment = _validate(record.value)
     except ValidationError as error:
-        return FLUSH if _is_flush(record.value) else Unfit(_reason(error))
+        return _order(record.value) or Unfit(_reason(error))
     moment = segment.time
     if moment is None:
         segment.time = datetime.fromtimestamp(record.written, UTC)
@@ -83,13 +107,14 @@ def sitting_day(moment: datetime) -> date:
 
 
 _validate = Segment.__pydantic_validator__.validate_json
+_ORDER: TypeAdapter[Order] = TypeAdapter(Order)
 
 
-def _is_flush(value: bytes) -> bool:
+def _order(value: bytes) -> Order | None:
     try:
-        return bool(Flush.model_validate_json(value))
+        return _ORDER.validate_json(value)
     except ValidationError:
-        return False
+        return None
 
 
 def _reason(error: ValidationError) -> str:

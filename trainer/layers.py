@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer import sparse
+from trainer import narrow, sparse
 from trainer.architecture import Architecture
 from trainer.packing import Layout
 from trainer.positions import rotate
@@ -28,9 +28,11 @@ def empty(*shape: int) -> nn.Parameter:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    # On the few rows of a decoding step, oneDNN is up to twice as fast as torch's own choice.
-    if torch.is_inference_mode_enabled() and len(x) <= 512 and sparse.pays(x) and HAS_ONEDNN:
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    if torch.is_inference_mode_enabled() and sparse.pays(x):
+        if (out := narrow.product(x, weight, bias)) is not None:
+            return out
+        if len(x) <= 512 and HAS_ONEDNN:  # on few rows, up to twice as fast as torch's own choice
+            return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 
 

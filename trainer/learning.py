@@ -1,9 +1,9 @@
 """Updates: one stage at a time (Knowles et al. 2024) or one sentence (Etchegoyhen et al. 2021)."""
 
+import operator
 import random
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -15,9 +15,8 @@ from trainer.errors import ModelError
 from trainer.loss import cross_entropy
 from trainer.packing import Ids, fill_batches, pack
 from trainer.settings import Online, Stages, Training
-from trainer.translator import Translator
+from trainer.translator import Pair, Translator
 
-Pair = tuple[str, str]
 Example = tuple[Ids, Ids]
 
 # Default rates. All but SGD move each weight by about the rate itself, so theirs are shares of a
@@ -34,6 +33,10 @@ class Outcome:
     skipped_steps: int = 0  # their loss or gradient was not finite
     too_long: int = 0  # pairs
     grew: bool = False
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        *sums, grew = map(operator.add, astuple(self), astuple(other))
+        return replace(Outcome(*sums), grew=bool(grew))
 
     @property
     def changed_weights(self) -> bool:
@@ -63,9 +66,11 @@ class Learner:
         settings: Stages,
         seed: int = 0,
         on_step: Callable[[float], None] = lambda share_done: None,
+        pace: float = 1,
     ) -> Outcome:
+        """`pace` multiplies the rate."""
         examples, outcome = self._prepare(pairs, settings, seed)
-        optimizer = self._optimizer(settings, STAGE_RATES)
+        optimizer = self._optimizer(settings, STAGE_RATES, pace)
         shuffler = random.Random(seed)
         lengths = [len(target) - len(self.translator.target.prefix) for _, target in examples]
         for epoch in range(settings.epochs):
@@ -94,24 +99,21 @@ class Learner:
         torch.manual_seed(seed)
         translator = self.translator
         source, target = translator.source, translator.target
-        frame = max(len(side.prefix) + len(side.suffix) for side in (source, target))
-        longest = min(settings.max_length, translator.model.arch.longest_sequence - frame)
-        split = [
-            (translator.split_source(s), target.split(re.sub(r"[ \t\r\n]+", " ", t)))
-            for s, t in pairs
-        ]
-        fitting = [(s, t) for s, t in split if max(len(s), len(t)) <= longest]
+        fitting = [pair for pair in translator.split_pairs(pairs, settings.max_length) if pair]
         grew = translator.grow(*(list(chain(*(pair[i] for pair in fitting))) for i in (0, 1)))
         if grew:  # the optimiser holds the tables that were replaced
             self.optimizer_state = self.optimizer_state
         examples: list[Example] = [(source.frame(s), target.frame(t)) for s, t in fitting if s]
         return examples, Outcome(too_long=len(pairs) - len(fitting), grew=grew)
 
-    def _optimizer(self, settings: Training, rates: dict[str, float]) -> torch.optim.Optimizer:
+    def _optimizer(
+        self, settings: Training, rates: dict[str, float], pace: float = 1
+    ) -> torch.optim.Optimizer:
         weights = list(self.translator.model.parameters())
         rate = settings.learning_rate or rates[settings.optimizer] * (
             1 if settings.optimizer == "sgd" else self.translator.model.typical_weight()
         )
+        rate *= pace
         match settings.optimizer:
             case "sgd":
                 return torch.optim.SGD(weights, rate)
@@ -142,6 +144,7 @@ class Learner:
         outcome: Outcome,
     ) -> None:
         model = self.translator.model
+        model.narrow(False)
         loss, tokens = self._gradients(batches, settings)
         weights = [weight for weight in model.parameters() if weight.grad is not None]
         for weight in weights:

@@ -1,6 +1,7 @@
 """The one encoder-decoder that every checkpoint format maps onto."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import cast
 
@@ -8,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from trainer import narrow
 from trainer.architecture import Architecture, Role
-from trainer.layers import Layer, Memory, Norm, Sight, empty, linear
+from trainer.layers import Layer, Linear, Memory, Norm, Sight, empty, linear
 from trainer.packing import Ids, Layout, pack
 from trainer.positions import table_rows
 
@@ -105,6 +107,15 @@ class Transformer(nn.Module):
             torch.stack([w.square().mean() for w in layers if w.ndim == 2]).median().sqrt()
         )
 
+    def narrow(self, wanted: bool) -> None:
+        """Makes the copies that decoding reads, or drops them before the weights change."""
+        table = self.table("output")
+        for matrix in [table, *(m.weight for m in self.modules() if isinstance(m, Linear))]:
+            if wanted:
+                narrow.prepare(matrix, is_output=matrix is table)
+            else:
+                narrow.drop(matrix)
+
     def encode(self, sources: Sequence[Ids], dropout: float = 0.0) -> Encoded:
         tokens, layout = pack(sources, self.device)
         states = self.encoder(self._embed(tokens, "source"), layout, dropout)
@@ -129,6 +140,14 @@ class Transformer(nn.Module):
         """The decoder's state after each of its inputs, [tokens, width]."""
         tokens, layout = pack(inputs, self.device)
         return self.decode(tokens, layout, (self.encode(sources, dropout), layout), dropout)
+
+    @contextmanager
+    def keys(self) -> Iterator[list[Tensor]]:
+        """Gives a list that gains the last feed-forward block's input at each pass."""
+        keys: list[Tensor] = []
+        block = self.decoder.layers[-1].get_submodule("feed_forward")
+        with block.register_forward_pre_hook(lambda _, inputs: keys.append(inputs[0].float())):
+            yield keys
 
     def logits(self, states: Tensor) -> Tensor:
         return linear(states, self.table("output"), self.output_bias)

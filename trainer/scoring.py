@@ -24,15 +24,18 @@ class Scorer:
         }
 
     def counts(self, output: str, reference: str) -> Counts:
-        words, wanted = (
-            self._metrics["ter"]._preprocess_segment(text).split() for text in (output, reference)
-        )
         return [
             *self._statistics("bleu", output, reference),
             *self._statistics("chrf", output, reference),
-            ter.edits(words, wanted),
-            len(wanted),
+            *self.edits(output, reference),
         ]
+
+    def edits(self, output: str, reference: str) -> tuple[int, int]:
+        """TER's, and the reference's words."""
+        words, wanted = (
+            self._metrics["ter"]._preprocess_segment(text).split() for text in (output, reference)
+        )
+        return ter.edits(words, wanted), len(wanted)
 
     def scores(self, counts: Counts) -> dict[str, float]:
         return {

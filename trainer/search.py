@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -20,11 +21,35 @@ class Rules:
     banned: Ids
 
 
+class Advisor(Protocol):
+    """Changes each step's logits, and may add words to the vocabulary's end."""
+
+    @property
+    def spare(self) -> list[str]: ...
+
+    def select(self, sources: list[int]) -> "Advisor":
+        """For a batch of these sources."""
+
+    def adjust(
+        self, sources: list[int], said: Tensor, keys: Tensor, states: Tensor, logits: Tensor
+    ) -> Tensor:
+        """`sources` are those at work; `said` [hypotheses, steps] has the latest token first."""
+
+    def for_model(self, tokens: Tensor) -> Tensor: ...
+
+
 class _Decoder:
     """Feeds `beam` hypotheses for each source through the model, a token at a time."""
 
-    def __init__(self, model: Transformer, sources: Sequence[Ids], rules: Rules, beam: int) -> None:
-        self.model, self.beam, self.step = model, beam, 0
+    def __init__(
+        self,
+        model: Transformer,
+        sources: Sequence[Ids],
+        rules: Rules,
+        beam: int,
+        advisor: Advisor | None,
+    ) -> None:
+        self.model, self.beam, self.step, self.advisor = model, beam, 0, advisor
         arch, device = model.arch, model.device
         self.source = model.encode(sources)
         for memory in self.source.memories:  # read at every step, so worth laying out in order
@@ -37,21 +62,33 @@ class _Decoder:
         # No real translation reaches this length; it ends a model that loops.
         room = arch.longest_sequence - len(rules.start)
         self.limits = torch.tensor([min(3 * len(ids) + 20, room) for ids in sources], device=device)
+        self.said = torch.empty(len(sources) * beam, 0, dtype=torch.long, device=device)
         for token in rules.start:
-            logits = self.advance(torch.full((len(sources) * beam,), token, device=device))
+            logits = self._feed(torch.full((len(sources) * beam,), token, device=device))
         self.first_logits = logits
 
     def advance(self, tokens: Tensor) -> Tensor:
         """[hypotheses at work] -> their next logits, [hypotheses at work, vocabulary]"""
+        self.said = torch.cat([tokens[:, None], self.said], 1)
+        return self._feed(self.advisor.for_model(tokens) if self.advisor else tokens)
+
+    def _feed(self, tokens: Tensor) -> Tensor:
         filled = self.busy[:, None].expand(-1, self.beam)
         source = (self.source, Layout(filled))
         layout = Layout(filled.reshape(-1, 1))
-        states = self.model.decode(tokens, layout, source, past=self.past, step=self.step)
+        with self.model.keys() as keys:
+            states = self.model.decode(tokens, layout, source, past=self.past, step=self.step)
         self.step += 1
-        return self.model.logits(states).float().index_fill_(1, self.banned, -torch.inf)
+        logits = self.model.logits(states).float().index_fill_(1, self.banned, -torch.inf)
+        if self.advisor is None:
+            return logits
+        return self.advisor.adjust(self.sentences.tolist(), self.said, keys[0], states, logits)
 
     def keep(self, going: Tensor, parents: Tensor | None = None) -> None:
         """Goes on with some sentences; `parents` [sentences, beam] names each hypothesis's past."""
+        said = self.said.unflatten(0, (len(going), self.beam))
+        said = said if parents is None else said.take_along_dim(parents[:, :, None], 1)
+        self.said = said[going].flatten(0, 1)
         self.sentences, self.limits = self.sentences[going], self.limits[going]
         self.busy[self.busy.clone()] = going
         if parents is None and len(self.sentences) >= KEEP_BUSY * len(self.busy):
@@ -70,8 +107,10 @@ def _argmax(logits: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def greedy(model: Transformer, sources: Sequence[Ids], rules: Rules) -> list[list[int]]:
-    decoder = _Decoder(model, sources, rules, beam=1)
+def greedy(
+    model: Transformer, sources: Sequence[Ids], rules: Rules, advisor: Advisor | None = None
+) -> list[list[int]]:
+    decoder = _Decoder(model, sources, rules, 1, advisor)
     outputs: list[list[int]] = [[] for _ in sources]
     logits, length = decoder.first_logits, 0
     while True:
@@ -88,10 +127,14 @@ def greedy(model: Transformer, sources: Sequence[Ids], rules: Rules) -> list[lis
 
 @torch.no_grad()
 def beam_search(
-    model: Transformer, sources: Sequence[Ids], rules: Rules, beam: int
+    model: Transformer,
+    sources: Sequence[Ids],
+    rules: Rules,
+    beam: int,
+    advisor: Advisor | None = None,
 ) -> list[list[int]]:
     """The best output by mean log-probability, once `beam` hypotheses have ended."""
-    decoder = _Decoder(model, sources, rules, beam)
+    decoder = _Decoder(model, sources, rules, beam, advisor)
     ended: list[list[tuple[float, list[int]]]] = [[] for _ in sources]
     scores = torch.full((len(sources), beam), -torch.inf, device=model.device)
     scores[:, 0] = 0  # the hypotheses start alike, so only one may branch

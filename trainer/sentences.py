@@ -32,6 +32,12 @@ def parts(text: str, tokens: Callable[[str], int], split_over: int, longest: int
     return found
 
 
+def joined(parts: list[str], outputs: list[str]) -> str:
+    """The parts' translations, with the space that followed each part."""
+    gaps = (part[len(part.rstrip()) :] or " " for part in parts)
+    return "".join(output + gap for output, gap in zip(outputs, gaps, strict=True)).strip()
+
+
 def _halves(text: str, tokens: Callable[[str], int], longest: int) -> list[str]:
     if len(text) < 2 or tokens(text) <= longest:
         return [text]

@@ -24,7 +24,12 @@ class Decoding(Section):
     """Source tokens decoded together, padding and beams included."""
 
 
-class Training(Section):
+class Part(Section):
+    enabled: bool | None = None
+    """Switches this part alone. Unset, the strategy decides."""
+
+
+class Training(Part):
     """What stage and sentence updates have in common."""
 
     optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"]
@@ -59,6 +64,38 @@ class Stages(Training):
 class Online(Training):
     optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"] = "adagrad"
     """`sgd`, `adam`, `adagrad` or `rmsprop`; its state lasts for the whole run."""
+
+
+class Memory(Part):
+    update: Annotated[int, Field(ge=1, le=1000)] = 100
+    """Sentences that are scored together. Each still sees all those before it, and no others."""
+    sentences: Annotated[int, Field(ge=0, le=256)] = 32
+    """Earlier sentences that are consulted for each source; 0 leaves only exact repeats."""
+    window: PositiveInt = 10_000
+    """Latest sentences whose keys are kept. Older ones are read again when they are needed."""
+    strange: Fraction = 0.08
+    """A source with more unseen words than all but this share of the stream goes to the base."""
+
+
+class Gate(Part):
+    sentences: Annotated[int, Field(ge=1, le=10_000)] = 100
+    """A stage's latest new sentences, up to a fifth of them, that judge its model."""
+    fewest: PositiveInt = 20
+    """With fewer than this to judge by, a stage waits for the next."""
+
+
+class Parts(BaseModel):
+    """What a strategy comes to. A part that is switched off is None."""
+
+    seed: int = 0
+    delay: int = 0
+    decoding: Decoding = Decoding()
+    stages: Stages | None = None
+    online: Online | None = None
+    memory: Memory | None = None
+    gate: Gate | None = None
+    pace: float = 1  # multiplies the stages' rate
+    from_base: bool = False  # each stage starts from the base, and learns everything so far
 
 
 class ModelOptions(Section):

@@ -1,7 +1,9 @@
 """A model with its vocabularies: text in, text out."""
 
 import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -9,16 +11,17 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from trainer import hardware, search
+from trainer import hardware, narrow, search
 from trainer.architecture import Role
 from trainer.errors import ModelError
 from trainer.model import Transformer
 from trainer.packing import Ids, fill_batches
-from trainer.sentences import LONGEST_PART, parts
+from trainer.sentences import LONGEST_PART, joined, parts
 from trainer.settings import Decoding, Precision
 from trainer.vocabulary import Vocabulary
 
 GREEDY = Decoding()
+Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,14 @@ class Translator:
     target: Vocabulary
     origin: Origin
     bf16: bool = False
+    narrow: bool = False  # decodes with narrow copies, which take a moment to make
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
         hardware.keep_freed_memory()
         self.model.to(hardware.choose_device(device))
         self.bf16 = hardware.uses_bf16(self.model.device, precision)
+        in_fp32 = self.model.device.type == "cpu" and not self.bf16
+        self.narrow = precision == "auto" and in_fp32 and narrow.AVAILABLE
         return self
 
     def copy(self) -> Self:
@@ -53,46 +59,77 @@ class Translator:
         """Arithmetic in bf16 where chosen. Weights stay fp32, in which small updates survive."""
         return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16)
 
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        self.model.narrow(self.narrow)
+        # Inference mode would keep autocast from caching its bf16 copies of the weights.
+        with self.autocast(), torch.inference_mode(not self.bf16), torch.no_grad():
+            yield
+
+    @property
+    def rules(self) -> search.Rules:
+        ids = self.target.ids
+        end = ids[self.target.suffix[-1]]
+        banned = [ids[piece] for piece in self.target.reserved if ids[piece] != end]
+        return search.Rules([ids[piece] for piece in self.target.prefix], end, banned)
+
     def translate(self, texts: Sequence[str], decoding: Decoding = GREEDY) -> list[str]:
+        split = [self.parts(text, decoding) for text in texts]
+        unique = list(dict.fromkeys(part.strip() for each in split for part in each))
+        outputs = dict(zip(unique, self.translate_parts(unique, decoding), strict=True))
+        return [joined(each, [outputs[part.strip()] for part in each]) for each in split]
+
+    def parts(self, text: str, decoding: Decoding) -> list[str]:
         longest = min(LONGEST_PART, self.model.arch.longest_sequence // 2)
+        return parts(text, lambda x: len(self.split_source(x)), decoding.split_tokens, longest)
 
-        def tokens(text: str) -> int:
-            return len(self.split_source(text))
-
-        split = [parts(text, tokens, decoding.split_tokens, longest) for text in texts]
-        unique = {part.strip(): "" for text_parts in split for part in text_parts}
-        pieces = {part: found for part in unique if (found := self.split_source(part))}
-        sources = [self.source.frame(found) for found in pieces.values()]
-        for part, ids in zip(pieces, self.search(sources, decoding), strict=True):
-            unique[part] = self.target.text(ids)
-        return [
-            "".join(unique[p.strip()] + (p[len(p.rstrip()) :] or " ") for p in each).strip()
-            for each in split
-        ]
+    def translate_parts(
+        self, texts: Sequence[str], decoding: Decoding, advisor: search.Advisor | None = None
+    ) -> list[str]:
+        pieces = [self.split_source(text) for text in texts]
+        found = self.search([self.source.frame(each) for each in pieces], decoding, advisor)
+        spare = advisor.spare if advisor else ()
+        return [self.target.text(i, spare) if p else "" for p, i in zip(pieces, found, strict=True)]
 
     def split_source(self, text: str) -> list[str]:
         """Kinds of space matter in what we write, not in what we read."""
         return self.source.split(" ".join(text.split()))
 
-    def search(self, sources: Sequence[Ids], decoding: Decoding = GREEDY) -> list[list[int]]:
-        ids, lengths = self.target.ids, [len(source) for source in sources]
-        end = ids[self.target.suffix[-1]]
-        banned = [ids[piece] for piece in self.target.reserved if ids[piece] != end]
-        rules = search.Rules([ids[piece] for piece in self.target.prefix], end, banned)
+    def split_target(self, text: str) -> list[str]:
+        return self.target.split(re.sub(r"[ \t\r\n]+", " ", text))
+
+    def split_pairs(
+        self, pairs: Sequence[Pair], longest: int
+    ) -> list[tuple[list[str], list[str]] | None]:
+        """None for a pair with more than `longest` tokens on a side, or than the model takes."""
+        frame = max(len(side.prefix) + len(side.suffix) for side in (self.source, self.target))
+        longest = min(longest, self.model.arch.longest_sequence - frame)
+        split = [(self.split_source(source), self.split_target(target)) for source, target in pairs]
+        return [pair if max(map(len, pair)) <= longest else None for pair in split]
+
+    def search(
+        self,
+        sources: Sequence[Ids],
+        decoding: Decoding = GREEDY,
+        advisor: search.Advisor | None = None,
+    ) -> list[list[int]]:
+        if not sources:
+            return []
+        lengths = [len(source) for source in sources]
         order = sorted(range(len(sources)), key=lengths.__getitem__)
         outputs: dict[int, list[int]] = {}
         budget = decoding.batch_tokens // decoding.beam
         pending = list(fill_batches(order, lengths, budget, padded=True))
-        # Inference mode would keep autocast from caching its bf16 copies of the weights.
-        with self.autocast(), torch.inference_mode(not self.bf16):
+        with self.inference():
             while pending:
                 batch = pending.pop()
-                chosen = [sources[index] for index in batch]
+                work = self.model, [sources[index] for index in batch], self.rules
+                advice = advisor and advisor.select(batch)
                 try:
                     if decoding.beam == 1:
-                        found = search.greedy(self.model, chosen, rules)
+                        found = search.greedy(*work, advice)
                     else:
-                        found = search.beam_search(self.model, chosen, rules, decoding.beam)
+                        found = search.beam_search(*work, decoding.beam, advice)
                 except torch.OutOfMemoryError as error:
                     if len(batch) == 1:
                         raise ModelError(hardware.TOO_SMALL) from error

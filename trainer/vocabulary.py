@@ -1,7 +1,7 @@
 """One side of a model's text: how it becomes ids, and ids become text."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -45,12 +45,15 @@ class Vocabulary:
     def frame(self, pieces: list[str]) -> list[int]:
         """Ids, with prefix and suffix. A character not yet learned is read as its nearest."""
         ids = self.ids
-        body = [ids[piece] if piece in ids else self._nearest(piece) for piece in pieces]
+        body = [ids[piece] if piece in ids else self.nearest(piece) for piece in pieces]
         return [ids[piece] for piece in self.prefix] + body + [ids[piece] for piece in self.suffix]
 
-    def text(self, ids: Ids) -> str:
+    def text(self, ids: Ids, spare: Sequence[str] = ()) -> str:
+        """The ids of `spare` pieces follow the vocabulary's own."""
+        count = len(self.pieces)
+        pieces = [self.pieces[index] if index < count else spare[index - count] for index in ids]
         # A model with a piece for each byte can spell NUL, which no database takes.
-        return self.segmenter.join([self.pieces[index] for index in ids]).replace("\0", "").strip()
+        return self.segmenter.join(pieces).replace("\0", "").strip()
 
     def missing(self, pieces: Iterable[str]) -> list[str]:
         return [piece for piece in dict.fromkeys(pieces) if piece not in self.ids]
@@ -64,8 +67,8 @@ class Vocabulary:
         forms = dict.fromkeys([_unaccented(piece), piece.swapcase()])
         return [self.ids[form] for form in forms if self._knows(form)]
 
+    def nearest(self, piece: str) -> int:
+        return next(iter(self.relatives(piece)), self.ids[self.unknown])
+
     def _knows(self, piece: str) -> bool:
         return piece in self.ids and piece not in self._reserved
-
-    def _nearest(self, piece: str) -> int:
-        return next(iter(self.relatives(piece)), self.ids[self.unknown])

@@ -1,10 +1,12 @@
 """Commands that learn, and that use what was learned."""
 
 import json
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Context, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup import options as o
@@ -36,6 +38,7 @@ def replay(
     strategy: o.Strategy = None,
     stage: o.Stage = None,
     test: o.Tests = None,
+    terms: o.Terms = None,
     speed: o.Speed = "max",
     since: o.Since = None,
     until: o.Until = None,
@@ -70,17 +73,26 @@ def translate(
     if (folder and model) or (version is not None and not folder):
         raise RunError("give --run, perhaps with --version, or else --model and --pair")
     from keepup import lines, models
+    from keepup.run import Run
     from keepup.settings import validated
 
-    if folder:
-        run = o.run(context, must_exist=True)
-        settings, translator = run.settings, models.run_model(run, version)
-        if settings.languages != translator.origin.pair:
-            raise RunError(f"{folder} translates {'-'.join(translator.origin.pair)}, not {pair}")
-    else:
+    if not folder:
         settings = validated(o.given(context))
-        translator = models.named_model(settings)
-    lines.translate(models.placed(translator, settings), settings.decoding)
+        translator = models.placed(models.named_model(settings), settings)
+        lines.translate(partial(translator.translate, decoding=settings.decoding))
+        return
+    from keepup.served import Served
+
+    run = o.run(context, must_exist=True)
+    if (own := Run(folder, {}).settings.pair) != run.settings.pair:
+        raise RunError(f"{folder} translates {own}, not {pair}")
+    if not run.settings.parts.memory:
+        translator = models.placed(models.run_model(run, version), run.settings)
+        lines.translate(partial(translator.translate, decoding=run.settings.decoding))
+        return
+    with run.log(patient=False) as log:
+        served = Served(run, log, version)
+    lines.translate(served.translate)
 
 
 @app.command()
@@ -101,3 +113,50 @@ def status(
         print(json.dumps(status.status(run), indent=1))
     else:
         display.print_status(run, status.status(run))
+
+
+@app.command()
+def history(
+    context: Context,
+    folder: o.Folder,
+    as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
+    db: o.Db = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """List each promotion, refusal, roll-back and retraction, with its reason."""
+    from keepup import display
+
+    run = o.run(context, must_exist=True)
+    if as_json:
+        print(json.dumps(run.results.decisions(), indent=1, default=datetime.isoformat))
+    else:
+        display.print_history(run)
+
+
+@app.command()
+def rollback(
+    context: Context,
+    folder: o.Folder,
+    to: Annotated[int, Option(help="A kept version; 0 is the base.", metavar="VERSION", min=0)],
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Return to an earlier version: its weights and its memory."""
+    from keepup import undo
+
+    print(undo.roll_back(o.run(context, must_exist=True), to))
+
+
+@app.command()
+def retract(
+    context: Context,
+    folder: o.Folder,
+    ids: Annotated[list[str], Argument(help="As in export --outputs.", metavar="ID...")],
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Take segments out of the memory and of all future training."""
+    from keepup import undo
+
+    print(undo.retract(o.run(context, must_exist=True), ids))

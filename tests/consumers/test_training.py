@@ -19,17 +19,19 @@ from keepup.settings import Settings
 from streams.cutting import Cutter
 from streams.sqlite_log import SqliteLog
 from tests.support import toy
+from trainer.memory.store import Store
 from trainer.scoring import Scorer
 
 
 class Pipeline:
     def __init__(self, folder, base, tests=None, pinned=(), **settings):
         folder.mkdir(exist_ok=True)
+        settings.setdefault("strategy", "stages")
         plan = Settings(pair="en-fr", stages={"learning_rate": 0.01}, **settings).plan
         self.log, self.engine = SqliteLog(folder / "log"), database.connect(folder / "db")
         self.checkpoints = Checkpoints(folder / "checkpoints", 3, pinned)
         self.trainer = TrainerConsumer(
-            self.log, base, plan, self.checkpoints, Seen(folder / "seen"),
+            self.log, base, plan, self.checkpoints, Seen(folder / "seen"), Store(folder / "memory"),
             tests or training.Tests(), "trainer",
         )  # fmt: skip
         self.cutter, self.results = Cutter(self.log, plan.rule), Results(self.engine, "stream")

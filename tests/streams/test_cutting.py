@@ -28,7 +28,7 @@ def batches(log):
     return [(batch.kind, batch.start, batch.end) for batch in found]
 
 
-def cut(folder, values, stage, updates=False):
+def cut(folder, values, stage, updates=0):
     log = log_of(folder, values)
     Cutter(log, Rule(stage=stage, updates=updates)).catch_up()
     return batches(log)
@@ -40,7 +40,7 @@ def test_a_stage_counts_fit_segments_and_a_flush_closes_the_last(tmp_path):
 
 
 def test_updates_come_before_the_stage_that_holds_them(tmp_path):
-    assert cut(tmp_path, [segment(), BAD, segment()], 2, updates=True) == [
+    assert cut(tmp_path, [segment(), BAD, segment()], 2, updates=1) == [
         ("update", 0, 1),
         ("update", 1, 3),
         ("stage", 0, 3),
@@ -56,7 +56,7 @@ def test_a_sitting_day_may_pass_midnight_and_take_late_edits(tmp_path):
 def test_another_rule_is_refused(tmp_path):
     cut(tmp_path, [segment()], 1)
     with pytest.raises(StreamError, match="cut by --stage 1 without"):
-        Cutter(SqliteLog(tmp_path / "log"), Rule(stage=2, updates=False))
+        Cutter(SqliteLog(tmp_path / "log"), Rule(stage=2, updates=0))
 
 
 VALUES = st.sampled_from([FLUSH, BAD, *(segment(f"1998-02-0{day}T12:00") for day in (2, 3, 4))])

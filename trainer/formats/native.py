@@ -36,17 +36,19 @@ def write_weights(weights: Weights, file: Path) -> None:
         raise OSError(f"{file}: {error}") from error
 
 
-def save(translator: Translator, folder: Path) -> None:
-    write_weights(translator.model.state_dict(), folder / WEIGHTS)
+def save(translator: Translator, folder: Path, prefix: str = "") -> None:
+    write_weights(translator.model.state_dict(), folder / (prefix + WEIGHTS))
     sides = replace(translator.source), replace(translator.target)  # without their caches
     description = _Description(translator.model.arch, *sides, translator.origin)
-    (folder / DESCRIPTION).write_bytes(_JSON.dump_json(description))
+    (folder / (prefix + DESCRIPTION)).write_bytes(_JSON.dump_json(description))
 
 
-def load(folder: Path) -> Translator:
+def load(folder: Path, prefix: str = "") -> Translator:
     try:
-        stored = _JSON.validate_json((folder / DESCRIPTION).read_bytes())
-        model = Transformer(stored.architecture, safetensors.torch.load_file(folder / WEIGHTS))
+        stored = _JSON.validate_json((folder / (prefix + DESCRIPTION)).read_bytes())
+        model = Transformer(
+            stored.architecture, safetensors.torch.load_file(folder / (prefix + WEIGHTS))
+        )
     except (ValueError, safetensors.SafetensorError) as error:
         raise ModelError(f"{folder}: the model's files are cut off or damaged") from error
     return Translator(model, stored.source, stored.target, stored.origin)

@@ -1,0 +1,203 @@
+"""The one loop behind every strategy.
+
+for pairs in stream:
+    outputs, doubts = adapter.translate(pairs)
+    adapter.update()
+    if a_stage_ends:
+        adapter.consolidate()
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+
+from trainer import gate
+from trainer.doubts import doubts, mean_loss
+from trainer.learning import Learner, Outcome
+from trainer.memory import traces
+from trainer.memory.mixer import Calibration, Example
+from trainer.memory.neighbours import before_each
+from trainer.memory.past import Past
+from trainer.memory.recall import Recall
+from trainer.memory.store import Entry, Store
+from trainer.reading import Reading, read
+from trainer.settings import Parts
+from trainer.standing import Standing, Standings
+from trainer.system import System, Translate
+from trainer.translator import Translator
+
+LONGEST_WAIT = 10_000  # pairs that a deferred stage may gather
+
+
+class Lesson(NamedTuple):
+    id: str
+    source: str
+    target: str
+    confirmed: bool = False
+
+
+class Adapter:
+    def __init__(
+        self, base: Translator, parts: Parts, store: Store, frozen: Translate | None = None
+    ) -> None:
+        """`frozen` gives the base's translations, perhaps from a cache."""
+        self.base, self.parts, self.store = base, parts, store
+        self.frozen = frozen or (lambda texts: base.translate(texts, parts.decoding))
+        self.position = float("inf")  # in the log; later retractions are still to come
+        self.standings = Standings()
+        self.restore(base, base, None)
+
+    def restore(self, serving: Translator, promoted: Translator, mixer_state: Any) -> None:
+        """`promoted` is the last stage's model, and `serving` the same with sentence updates."""
+        self.promoted = promoted
+        self._serve(serving)
+        self.calibration = Calibration(self.base.model.device)
+        if mixer_state:
+            self.calibration.restore(mixer_state)
+        self.mixer_at_version = self.calibration.state()
+
+    @property
+    def standing(self) -> Standing:
+        return self.standings.now
+
+    @property
+    def past(self) -> Past:
+        return self.standing.past(self.store, self.position)
+
+    def system(self, frozen: Translate | None = None) -> System:
+        models = self.learner.translator, self.calibration.mixer
+        return System(self.parts, *models, self.standing, frozen or self.frozen)
+
+    def serve(self, texts: list[str]) -> list[str]:
+        """Translates, and learns nothing."""
+        past = self.past.between(0, self.standing.available)
+        return self.system().translate(texts, [past] * len(texts))
+
+    def translate(
+        self, lessons: Sequence[Lesson], frozen: Translate | None = None
+    ) -> tuple[list[str], list[str | None]]:
+        """Each lesson's output, which owes nothing to its target or a later one, and any doubt."""
+        parts, standing, translator = self.parts, self.standing, self.learner.translator
+        pairs = [(lesson.source, lesson.target) for lesson in lessons]
+        readings = read(translator, pairs) if parts.memory or parts.gate else [None] * len(pairs)
+        found: list[str | None] = [None] * len(pairs)
+        if parts.gate:
+            losses = [mean_loss(reading) for reading in readings]
+            found = doubts(translator, pairs, losses, standing.losses)
+            standing.losses.extend([x for x, d in zip(losses, found, strict=True) if x and not d])
+        entries = [
+            Entry(standing.count + i, *lesson, sound=not found[i])
+            for i, lesson in enumerate(lessons)
+        ]
+        for entry, reading in zip(entries, readings, strict=True):
+            self.store.add(entry, searchable=bool(parts.memory))
+            if parts.memory and entry.sound:
+                self.store.add_trace(entry.ordinal, traces.pack(reading))
+        standing.count += len(entries)
+        past, system = self.past, self.system(frozen)
+        pasts = [past.between(0, max(standing.available, e.ordinal - parts.delay)) for e in entries]
+        outputs, recalls = system.translate_recalling([source for source, _ in pairs], pasts)
+        recalls = {i: recall for i, recall in recalls.items() if entries[i].sound}
+        standing.novelties.extend([recall.novelty for recall in recalls.values()])
+        self._practise(
+            system,
+            [
+                (entries[i], r, seen)
+                for i, r in recalls.items()
+                if r.matches and (seen := readings[i])
+            ],
+        )
+        return outputs, found
+
+    def update(self, flushed: bool = False) -> Outcome:
+        """Learns, sentence by sentence, what has waited out the delay. A flush ends the wait."""
+        standing, outcome = self.standing, Outcome()
+        delay = 0 if flushed else self.parts.delay
+        standing.available = max(standing.available, standing.count - delay)
+        self.calibration.learn(standing.available, self._seed(standing.updated))
+        if settings := self.parts.online:
+            for entry in self.past.lessons(standing.updated, standing.available):
+                pair, seed = (entry.source, entry.target), self._seed(entry.ordinal)
+                outcome += self.learner.learn_sentence(pair, settings, seed)
+        standing.updated = standing.available
+        if outcome.changed_weights:
+            self._new_version()
+        return outcome
+
+    def consolidate(
+        self, on_step: Callable[[float], None] = lambda share_done: None
+    ) -> tuple[Outcome, gate.Verdict | None]:
+        """Ends a stage. It trains from the last stage's model, and discards sentence updates."""
+        before, trained = self.promoted, self._train(on_step)
+        if self.promoted is not before or (self.parts.online and trained[0].changed_weights):
+            self._serve(self.promoted)
+            self._new_version()
+        elif self.parts.memory and self.past.age(self.standings.at_version.count):
+            self._new_version()  # the memory has grown, and is part of what serves
+        return trained
+
+    def roll_back(self, then: Standing) -> None:
+        """After `restore`: goes on from a version's standing, without what came since."""
+        count = self.standing.count
+        self.standings.at_version = then.model_copy(deep=True)
+        changes = {"count": count, "gaps": [*then.gaps, (then.count, count)]}
+        self.standings.now = then.model_copy(update=changes, deep=True)
+
+    def forget(self, kept: Iterable[Standings]) -> None:
+        """Drops the keys that lie in the window of no standing that may still be returned to."""
+        window = self.parts.delay + (self.parts.memory.window if self.parts.memory else 0)
+        pasts = [s.past(self.store) for each in kept for s in (each.now, each.at_version)]
+        self.store.keep_traces(span for past in pasts for span in past.newest(window))
+
+    def _train(self, on_step: Callable[[float], None]) -> tuple[Outcome, gate.Verdict | None]:
+        parts, standing, past = self.parts, self.standing, self.past
+        start, standing.staged = standing.staged, standing.available
+        if not (parts.stages and (lessons := past.lessons(start, standing.available))):
+            return Outcome(), None
+        trial = parts.gate and gate.arrange(lessons, past, standing.ledger, parts.gate)
+        if trial:
+            lessons = trial.retried + trial.fresh
+        elif parts.gate:
+            standing.staged = max(start, standing.available - LONGEST_WAIT)
+            reason = "too few new sentences to judge a model by; they wait for the next stage"
+            return Outcome(), gate.Verdict("deferred", reason)
+        elif parts.from_base:
+            lessons = past.lessons(0, standing.available)
+        candidate = (self.base if parts.from_base else self.promoted).copy()
+        pairs = [(entry.source, entry.target) for entry in lessons]
+        seed, pace = self._seed(start), parts.pace * standing.ledger.pace
+        outcome = Learner(candidate).learn_stage(pairs, parts.stages, seed, on_step, pace)
+        verdict = None
+        if trial and parts.gate:
+            models = candidate, self.promoted, self.base
+            verdict = gate.judge(trial, models, standing.ledger, parts.gate)
+        if outcome.changed_weights and (not verdict or verdict.kind == "promoted"):
+            self.promoted = candidate
+        return outcome, verdict
+
+    def _serve(self, translator: Translator) -> None:
+        if self.parts.online:  # its weights will change too often for narrow copies to pay
+            translator = replace(translator.copy(), narrow=False)
+        self.learner = Learner(translator)
+
+    def _new_version(self) -> None:
+        self.standing.version = self.standings.last_version = self.standings.last_version + 1
+        self.standings.at_version = self.standing.model_copy(deep=True)
+        self.mixer_at_version = self.calibration.state()
+
+    def _seed(self, ordinal: int) -> int:
+        return (self.parts.seed << 40) + ordinal
+
+    @torch.no_grad()
+    def _practise(self, system: System, cases: list[tuple[Entry, Recall, Reading]]) -> None:
+        """Gives the mixer what the memory would have said at each token of the references."""
+        if not cases:
+            return
+        entries, recalls, readings = zip(*cases, strict=True)
+        neighbours = system.neighbours([entry.source for entry in entries], recalls)
+        for index, (entry, reading) in enumerate(zip(entries, readings, strict=True)):
+            labels = torch.tensor(neighbours.ids(entry.target), device=neighbours.device)
+            evidence = neighbours.evidence([index], reading.view, before_each(labels, len(labels)))
+            self.calibration.waiting.append(Example(entry.ordinal, evidence, labels))

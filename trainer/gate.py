@@ -1,0 +1,104 @@
+"""Whether a stage's model may serve, judged on sentences that no model has trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from trainer.memory.past import Past
+from trainer.memory.store import Entry, plain
+from trainer.reading import read
+from trainer.settings import Gate
+from trainer.standing import Ledger
+from trainer.translator import Translator
+
+SLOWER, FASTER, SLOWEST = 0.2, 2.0, 1e-4  # the pace after a refusal, and after a promotion
+MOST_SLIP = 0.01  # loss per token; more is a decline however noisy the sentences are
+ANCHORS_RENEWED = 5  # at each promotion, so that they follow a stream that changes for good
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Literal["promoted", "refused", "deferred", "rolled_back"]
+    reason: str
+    sentences: int | None = None
+    candidate_loss: float | None = None
+    incumbent_loss: float | None = None
+    base_loss: float | None = None
+
+
+class Trial(NamedTuple):
+    fresh: list[Entry]  # to train on
+    retried: list[Entry]  # also to train on
+    held: list[Entry]
+    anchors: list[Entry]
+
+
+def arrange(lessons: list[Entry], past: Past, ledger: Ledger, settings: Gate) -> Trial | None:
+    """None if there are too few new sentences to judge by."""
+    new = [e for e in lessons if not any(past.between(0, e.ordinal).with_source(e.source))]
+    count = min(settings.sentences, len(new) // 5)
+    if count < min(settings.fewest, settings.sentences):
+        return None
+    held, anchors = new[-count:], past.lessons_at(ledger.anchors)
+    judges = {plain(entry.source) for entry in held + anchors}
+    fresh, retried = (
+        [entry for entry in entries if plain(entry.source) not in judges]
+        for entries in (
+            past.lessons_at(ledger.held) + lessons,
+            past.lessons_at(ledger.backlog[: len(lessons) // 2]),
+        )
+    )
+    ledger.backlog = ledger.backlog[len(lessons) // 2 :]
+    return Trial(fresh, retried, held, anchors)
+
+
+def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: Gate) -> Verdict:
+    """`models` are the candidate, the incumbent and the base. Notes the outcome in the ledger."""
+    pairs = [(entry.source, entry.target) for entry in trial.held + trial.anchors]
+    by_model = {id(model): model for model in models}
+    read_by = {key: _losses(model, pairs) for key, model in by_model.items()}
+    (candidate, _), (incumbent, _), (base, tokens) = (read_by[id(model)] for model in models)
+    total, old = max(tokens.sum(), 1), slice(len(trial.held), None)
+    change, error = _difference(candidate - incumbent, total)
+    on_anchors, anchor_error = _difference((candidate - base)[old], tokens[old].sum())
+    # Small declines add up, so noise is forgiven once, not at every stage.
+    slip = max(0, ledger.slip + change)
+    if not slip <= min(error, MOST_SLIP) or not np.isfinite(change):
+        refusal = "worse than the serving model"
+    elif candidate.sum() > base.sum() + MOST_SLIP / 10 * total:
+        refusal = "worse than the base model"
+    elif on_anchors > 2 * anchor_error + MOST_SLIP:
+        refusal = "worse than the base model on older sentences"
+    else:
+        refusal = None
+    held = [entry.ordinal for entry in trial.held]
+    if refusal:
+        ledger.held, ledger.pace = held, max(SLOWEST, ledger.pace * SLOWER)
+        ledger.backlog += [entry.ordinal for entry in trial.fresh]
+    else:
+        most = -(-settings.sentences // 2)
+        joining = held[::4][: max(most - len(trial.anchors), ANCHORS_RENEWED)]
+        anchors = [entry.ordinal for entry in trial.anchors] + joining
+        ledger.anchors = anchors[-most:]
+        ledger.held = [o for o in anchors[:-most] + held if o not in ledger.anchors]
+        ledger.slip, ledger.pace = slip, min(1, ledger.pace * FASTER)
+    means = [float(np.nan_to_num(s.sum() / total, nan=1e9)) for s in (candidate, incumbent, base)]
+    figures = "loss {:.3f}, serving {:.3f}, base {:.3f}".format(*means)
+    reason = f"{refusal or 'passed'} on {len(pairs)} held-out sentences: {figures}"
+    return Verdict("refused" if refusal else "promoted", reason, len(pairs), *means)
+
+
+def _losses(model: Translator, pairs: list[tuple[str, str]]) -> np.ndarray:
+    """[2, pairs]: each one's summed loss, and its tokens."""
+    readings = read(model, pairs)
+    return np.array([(float(r.losses.sum()), len(r.losses)) if r else (0, 0) for r in readings]).T
+
+
+def _difference(by_sentence: np.ndarray, tokens: float) -> tuple[float, float]:
+    """Per token, with its standard error."""
+    if not tokens:
+        return 0, 0
+    spread = by_sentence.std() * len(by_sentence) ** 0.5
+    return float(by_sentence.sum() / tokens), float(spread / tokens)

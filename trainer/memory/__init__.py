@@ -1,0 +1,1 @@
+"""Using each sentence at once: exact repeats, and near matches while decoding."""

@@ -1,0 +1,114 @@
+"""A tiny network that weighs the memory's evidence against the model, and learns how as it goes."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from trainer.memory.neighbours import NEIGHBOURS, Evidence
+
+PRIOR = Path(__file__).with_name("mixer.safetensors")
+WIDTH, BATCH, RATE = 32, 128, 2e-3
+AVERAGED_STEPS = 200
+OUT = -1e4  # a logit
+
+
+class Mixer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.neighbour = nn.Sequential(nn.Linear(15, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH + 2))
+        self.candidate = nn.Sequential(
+            nn.Linear(2 * WIDTH + 11, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1)
+        )
+
+    @classmethod
+    def prior(cls) -> "Mixer":
+        """What one learned on Hansard through t5-small, so that a first correction counts."""
+        mixer = cls()
+        if PRIOR.exists():
+            mixer.load_state_dict(safetensors.torch.load_file(PRIOR))
+        return mixer
+
+    def forward(self, evidence: Evidence) -> Tensor:
+        """What to add to each candidate's logit, [positions, candidates]."""
+        candidates, likely, of_candidates, present, guesses, of_neighbours = evidence
+        of_model = torch.stack([(-likely).log1p(), likely.exp()], 2)
+        hidden = self.neighbour(torch.cat([of_neighbours, of_model[:, :NEIGHBOURS]], 2))
+        summaries = hidden[..., 2:]
+        attention = hidden[..., 0].masked_fill(~present, OUT).softmax(1)[:, None]
+        trust = (hidden[..., 1].sigmoid() * present)[:, None]
+        # Both [positions, candidates, NEIGHBOURS]: the translator chose it; the model had.
+        votes = candidates[:, :, None] == candidates[:, None, :NEIGHBOURS]
+        guessed = candidates[:, :, None] == guesses[:, None]
+        share = (votes * attention).sum(2)
+        tallies = [share, (share + 0.01).log(), (votes * trust).sum(2).log1p()]
+        inputs = [
+            (votes * attention) @ summaries,
+            (attention @ summaries).expand(-1, candidates.shape[1], -1),
+            torch.stack([*tallies, (guessed * attention).sum(2)], 2),
+            of_candidates,
+            of_model,
+        ]
+        return 4 * self.candidate(torch.cat(inputs, 2))[..., 0] * present[:, :1]
+
+    def loss(self, evidence: Evidence, labels: Tensor) -> Tensor:
+        """Cross-entropy over the candidates, and all other words as one."""
+        candidates, likely = evidence.candidates, evidence.log_probabilities
+        repeated = (candidates[:, :, None] == candidates[:, None]).tril(-1).any(2)
+        rest = 1 - likely.exp().masked_fill(repeated, 0).sum(1, keepdim=True)
+        logits = [(likely + self(evidence)).masked_fill(repeated, OUT), rest.clamp(min=1e-5).log()]
+        right = F.pad(candidates == labels[:, None], (0, 1), value=True).int().argmax(1)
+        return F.cross_entropy(torch.cat(logits, 1), right)
+
+
+class Example(NamedTuple):
+    ordinal: int
+    evidence: Evidence
+    labels: Tensor
+
+
+class Calibration:
+    """Trains a mixer. The one to use is a running mean of its weights, which is steadier."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.mixer = Mixer.prior().to(device)
+        self._learner = deepcopy(self.mixer)
+        self._optimizer = torch.optim.Adam(self._learner.parameters(), RATE, fused=True)
+        self.waiting: list[Example] = []
+
+    def learn(self, before: int, seed: int) -> None:
+        """One pass over the examples that wait, up to an ordinal."""
+        due = [(*e.evidence, e.labels) for e in self.waiting if e.ordinal < before]
+        self.waiting = self.waiting[len(due) :]
+        if not due:
+            return
+        *evidence, labels = map(torch.cat, zip(*due, strict=True))
+        order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed))
+        for rows in order.split(BATCH):
+            loss = self._learner.loss(Evidence(*(part[rows] for part in evidence)), labels[rows])
+            self._optimizer.zero_grad()
+            (loss * len(rows) / BATCH).backward()
+            if torch.nn.utils.clip_grad_norm_(self._learner.parameters(), 1).isfinite():
+                self._optimizer.step()
+            for mean, weight in zip(
+                self.mixer.parameters(), self._learner.parameters(), strict=True
+            ):
+                mean.data.lerp_(weight.data, 1 / AVERAGED_STEPS)
+
+    def state(self) -> dict[str, Any]:
+        """Of plain containers, which `torch.load` opens without running code."""
+        state = {name: part.state_dict() for name, part in self._parts().items()}
+        waiting = [(e.ordinal, tuple(e.evidence), e.labels) for e in self.waiting]
+        return deepcopy(state) | {"waiting": waiting}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(deepcopy(state[name]))
+        self.waiting = [Example(o, Evidence(*e), labels) for o, e, labels in state["waiting"]]
+
+    def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
+        return {"mixer": self.mixer, "learner": self._learner, "optimizer": self._optimizer}

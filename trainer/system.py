@@ -1,0 +1,75 @@
+"""The system as it is served: a model, its memory, and the base for text that is foreign to it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from trainer.memory.advice import Advice
+from trainer.memory.mixer import Mixer
+from trainer.memory.neighbours import Neighbours
+from trainer.memory.past import Past
+from trainer.memory.recall import Recall, recall
+from trainer.sentences import joined
+from trainer.settings import Parts
+from trainer.standing import Standing
+from trainer.translator import Translator
+
+Translate = Callable[[list[str]], list[str]]
+AT_ONCE = 100  # sources; each holds a few megabytes of keys
+
+
+@dataclass
+class System:
+    parts: Parts
+    translator: Translator
+    mixer: Mixer
+    standing: Standing
+    frozen: Translate
+    reread: dict[int, bytes] = field(default_factory=dict)  # traces that the store lacks
+
+    def translate(self, texts: Sequence[str], pasts: Sequence[Past]) -> list[str]:
+        """Each text with what it may see."""
+        return self.translate_recalling(texts, pasts)[0]
+
+    def translate_recalling(
+        self, texts: Sequence[str], pasts: Sequence[Past]
+    ) -> tuple[list[str], dict[int, Recall]]:
+        """Also gives, by index, what was recalled for each text that is no repeat."""
+        settings, decoding = self.parts.memory, self.parts.decoding
+        if settings is None:
+            if not self.standing.version:
+                return self.frozen(list(texts)), {}
+            return self.translator.translate(texts, decoding), {}
+        known = {i: target for i, text in enumerate(texts) if (target := pasts[i].repeat(text))}
+        recalls = {i: recall(t, pasts[i], settings) for i, t in enumerate(texts) if i not in known}
+        # Nothing was learned about such text, and adapting can only have cost the model there.
+        usual = self.standing.novelties.quantile(1 - settings.strange)
+        strange = [i for i, r in recalls.items() if usual is not None and r.novelty > usual]
+        known |= zip(strange, self.frozen([texts[i] for i in strange]), strict=True)
+        split = {i: self.translator.parts(texts[i], decoding) for i in recalls if i not in known}
+        done, waiting = {}, {}
+        for i, parts in split.items():
+            for part in (part.strip() for part in parts):
+                if len(parts) > 1 and (target := pasts[i].repeat(part)):
+                    done[i, part] = target
+                else:
+                    whole = len(parts) == 1
+                    waiting[i, part] = recalls[i] if whole else recall(part, pasts[i], settings)
+        order = sorted(waiting, key=lambda key: len(key[1]))
+        for first in range(0, len(order), AT_ONCE):
+            keys = order[first : first + AT_ONCE]
+            outputs = self._advised([part for _, part in keys], [waiting[key] for key in keys])
+            done |= zip(keys, outputs, strict=True)
+        known |= {i: joined(each, [done[i, p.strip()] for p in each]) for i, each in split.items()}
+        return [known[i] for i in range(len(texts))], recalls
+
+    def neighbours(self, sources: Sequence[str], recalls: Sequence[Recall]) -> Neighbours:
+        return Neighbours(self.translator, sources, [r.matches for r in recalls], self.reread)
+
+    @torch.no_grad()
+    def _advised(self, sources: list[str], recalls: list[Recall]) -> list[str]:
+        advice = None
+        if any(each.matches for each in recalls):
+            advice = Advice(self.neighbours(sources, recalls), self.mixer)
+        return self.translator.translate_parts(sources, self.parts.decoding, advice)
