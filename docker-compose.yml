@@ -10,7 +10,7 @@ x-role: &role
     KEEPUP_STREAM: ${STREAM:-hansard}
     KEEPUP_PAIR: ${PAIR:-en-fr}
     KEEPUP_MODEL: ${MODEL:-google-t5/t5-small}
-    KEEPUP_STRATEGY: ${STRATEGY:-stages}
+    KEEPUP_STRATEGY: ${STRATEGY:-hybrid}
     KEEPUP_STAGE: ${STAGE:-3000}
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
   volumes:
@@ -95,6 +95,7 @@ services:
       - ./dashboards/provisioning:/etc/grafana/provisioning:ro
     environment:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in .env}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/keepup/keepup.json
       READER_PASSWORD: ${READER_PASSWORD:?set it in .env}
     depends_on:
       postgres: {condition: service_healthy}

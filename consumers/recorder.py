@@ -97,7 +97,8 @@ class Recorder:
         values = {"cut": cut, "uncut": uncut, "checked": checked, "behind_since": since}
         with self.engine.begin() as connection:
             connection.execute(update(tables.streams).where(self._mine).values(values))
-        self._next_look = time.monotonic() + LOOK_EVERY
+        if last:  # a replay's first batches should show at once
+            self._next_look = time.monotonic() + LOOK_EVERY
 
     def _prepare(self) -> None:
         with self.engine.begin() as connection:

@@ -57,7 +57,9 @@ ALERTS = [
         "refusals",
         "Stages are being refused",
         "The gate has refused three stages or more since it last promoted one.",
+        # A roll-back that failed is refused too, but not on any sentences.
         f"""(SELECT count(*) {_DECISIONS} = 'refused' AND {_ACTIVE}
+            AND sentences IS NOT NULL
             AND position > (SELECT coalesce(max(position), -1) {_DECISIONS} = 'promoted'))""",
         2,
     ),

@@ -1,5 +1,6 @@
 """Every panel's answer, as one document for the page and the report to draw."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ from sqlalchemy import Connection, TextClause, select, text
 from consumers.queries import Results, Row
 from consumers.tables import streams
 from dashboards import differences, panels, sql
-from dashboards.alerts import ALERTS, Alert
+from dashboards.alerts import ALERTS, WAITING, Alert
 from dashboards.panels import Panel, Section
 
 Document = dict[str, Any]
@@ -46,6 +47,7 @@ class Asker:
         return {
             "pair": claim.get("settings", {}).get("pair"),
             "signatures": claim.get("signatures", {}),
+            "silence": self.rows(WAITING)[0]["trainer_silence_seconds"],
             "alerts": [{"title": a.title, "summary": a.summary} for a in ALERTS if self.fires(a)],
             "decisions": self.rows(panels.ANNOTATIONS),
             "sections": [
@@ -103,5 +105,5 @@ def _plain(column: str, value: Any) -> Any:
         moment = value.astimezone(UTC) if isinstance(value, datetime) else value
         return str(moment)[:19]
     if isinstance(value, float | Decimal):
-        return float(value) if abs(value) < float("inf") else None  # JSON has no NaN
+        return float(value) if math.isfinite(value) else None  # JSON has no NaN
     return value

@@ -9,9 +9,10 @@ from dashboards.panels import Panel, Section
 
 Json = dict[str, Any]
 SOURCE = {"type": "grafana-postgresql-datasource", "uid": "keepup"}
-GRAFANA = "12.2.0"  # xychart takes options without a version for those of its old form
+GRAFANA = "11.6.0"  # whose form the panels' options have; later versions convert them
 _IN_RANGE = "last_time >= $__timeFrom() AND first_time <= $__timeTo()"
 _HEIGHTS = {"stat": 4, "sentences": 12}
+_LONG_TEXTS = ("Source", "Reference", "Frozen", "Adapted", "Reason", "Record")
 _CHART = {
     "legend": {"displayMode": "list", "placement": "bottom", "showLegend": True, "calcs": []},
     "tooltip": {"mode": "multi", "sort": "none"},
@@ -64,6 +65,7 @@ def _overview() -> Json:
 def _over_time() -> Json:
     """Only Grafana's time series show annotations."""
     section = Section("Over stream time", [p for p in panels.PLASTICITY if p.x == "Sentences"])
+    reason = """replace(replace("Reason", '&', '&amp;'), '<', '&lt;')"""  # they are read as HTML
     annotations = [
         {
             "name": kind.replace("_", " "),
@@ -71,7 +73,7 @@ def _over_time() -> Json:
             "enable": True,
             "iconColor": colour,
             "target": target(f"""SELECT "Time" AS time,
-                'version ' || "Version" || ': ' || "Reason" AS text, "Decision" AS tags
+                'version ' || "Version" || ': ' || {reason} AS text, "Decision" AS tags
                 FROM ({panels.ANNOTATIONS}) AS decisions WHERE "Decision" = '{kind}'"""),
         }
         for kind, colour in panels.DECISION_COLOURS.items()
@@ -137,8 +139,15 @@ def _streams(name: str, many: bool = False) -> Json:
 
 
 def _variable(name: str, query: str, many: bool = False, hidden: bool = False) -> Json:
-    variable = {"type": "query", "name": name, "datasource": SOURCE, "query": _for_grafana(query)}
-    variable |= {"refresh": 2, "hide": 2 if hidden else 0, "skipUrlSync": hidden}  # at each refresh
+    variable = {
+        "type": "query",
+        "name": name,
+        "datasource": SOURCE,
+        "query": _for_grafana(query),
+        "refresh": 2,  # whenever the range moves
+        "hide": 2 if hidden else 0,
+        "skipUrlSync": hidden,
+    }
     everything = {"multi": True, "includeAll": True, "current": {"text": "All", "value": "$__all"}}
     return variable | (everything if many else {})
 
@@ -151,9 +160,8 @@ def _link(title: str, url: str) -> Json:
 
 def _panel(panel: Panel) -> Json:
     draw = {"stat": _stat, "bubbles": _bubbles, "table": _table, "sentences": _sentences}
-    return _common(panel) | (
-        draw[panel.kind](panel) if panel.kind in draw else _chart(panel, panel.x)
-    )
+    content = draw[panel.kind](panel) if panel.kind in draw else _chart(panel, panel.x)
+    return _common(panel) | content
 
 
 def _common(panel: Panel) -> Json:
@@ -168,13 +176,16 @@ def _content(kind: str, query: str, options: Json, defaults: Json, overrides: li
     return {"type": kind, "targets": [target(query)], "options": options, "fieldConfig": fields}
 
 
-def _override(column: str, properties: Json) -> Json:
-    values = [{"id": name, "value": value} for name, value in properties.items()]
-    return {"matcher": {"id": "byName", "options": column}, "properties": values}
+def _named(*columns: str) -> Json:
+    return {"id": "byNames", "options": {"mode": "include", "names": list(columns)}}
 
 
-def _fixed(colour: str) -> Json:
-    return {"color": {"mode": "fixed", "fixedColor": colour}}
+def _override(setting: str, value: Json, *columns: str) -> Json:
+    return {"matcher": _named(*columns), "properties": [{"id": setting, "value": value}]}
+
+
+def _coloured(column: str, colour: str) -> Json:
+    return _override("color", {"mode": "fixed", "fixedColor": colour}, column)
 
 
 def _only(query: str, *columns: str) -> str:
@@ -187,11 +198,11 @@ def _quoted(column: str) -> str:
 
 def _stat(panel: Panel) -> Json:
     lowest, highest = panel.healthy or (None, None)
-    steps = [(None, "text")]
-    if panel.healthy:
-        steps = (
-            [(None, "green"), (highest, "red")] if highest else [(None, "red"), (lowest, "green")]
-        )
+    steps: list[tuple[float | None, str]] = [(None, "text")]
+    if lowest is not None:
+        steps = [(None, "red"), (lowest, "green")]
+    elif highest is not None:
+        steps = [(None, "green"), (highest, "red")]
     options = {
         "reduceOptions": {"calcs": ["lastNotNull"]},
         "textMode": "value_and_name" if len(panel.series) > 1 else "value",
@@ -210,52 +221,51 @@ def _stat(panel: Panel) -> Json:
 
 
 def _chart(panel: Panel, x: str) -> Json:
-    bars = {"drawStyle": "bars", "fillOpacity": 80}
-    custom = (
-        bars if panel.kind == "bars" else {"drawStyle": "line", "lineWidth": 2, "spanNulls": True}
-    )
+    custom: Json = {"drawStyle": "line", "lineWidth": 2, "spanNulls": True}
+    if panel.kind == "bars":
+        custom = {"drawStyle": "bars", "fillOpacity": 80}
     if panel.signed or panel.from_zero or panel.kind == "bars":
         custom |= {"axisSoftMin": 0}
-    overrides = [_override(name, _fixed(panels.COLOURS.get(name, "blue"))) for name in panel.series]
+    overrides = [_coloured(name, panels.COLOURS.get(name, "blue")) for name in panel.series]
     kind, options = ("timeseries", _CHART) if x == "Time" else ("trend", _CHART | {"xField": x})
     query = _only(panel.query, x, *panel.series)
     if panel.each == "test":  # shown on hovering, and not drawn
         query = _only(panel.query, x, *panel.series, "Version")
         hidden = {"viz": True, "legend": True, "tooltip": False}
-        overrides.append(_override("Version", {"custom.hideFrom": hidden}))
+        overrides.append(_override("custom.hideFrom", hidden, "Version"))
     return _content(kind, query, options, {"custom": custom}, overrides)
 
 
-def _xy(x: str, y: str, size: str | None = None) -> Json:
-    names = {"x": x, "y": y, "size": size}
-    return {
-        of: {"matcher": {"id": "byName", "options": name}} for of, name in names.items() if name
-    }
+def _xy(query: str, series: list[tuple[str, ...]], defaults: Json, overrides: list[Json]) -> Json:
+    """Each series names its columns for x, y and perhaps size."""
+    matched = [
+        {of: {"matcher": _named(name)} for of, name in zip(("x", "y", "size"), names, strict=False)}
+        for names in series
+    ]
+    options = _CHART | {"mapping": "auto", "series": matched}
+    return _content("xychart", query, options, defaults, overrides)
 
 
 def _bubbles(panel: Panel) -> Json:
-    """An xychart's axes are numbers, so each line is one, which a mapping gives its name."""
-    lines = dict(enumerate(reversed(panel.series), 1))
+    """Axes are numbers, so each line is one that no count can be, and a mapping names it."""
+    lines = {-number: name for number, name in enumerate(panel.series, 1)}
     values = ", ".join(f"({line}, {_quoted(name)})" for line, name in lines.items())
     query = f"""SELECT "Stage", line AS "Source", "Uses", line AS "Translation", hits AS "Right"
         FROM ({panel.query}) AS panel CROSS JOIN LATERAL (VALUES {values}) AS lines (line, hits)"""
-    frame = {"frame": {"matcher": {"id": "byIndex", "options": 0}}}
-    series = [frame | _xy("Stage", "Source", "Uses"), frame | _xy("Stage", "Translation", "Right")]
     names = {"type": "value", "options": {str(n): {"text": name} for n, name in lines.items()}}
-    axis = {"mappings": [names], "min": 0, "max": len(lines) + 1, "decimals": 0}
-    overrides = [
-        _override("Source", axis | _fixed("gray")),
-        _override("Translation", axis | _fixed("blue")),
-    ]
     custom = {"show": "points", "pointSize": {"min": 1, "max": 30}, "fillOpacity": 60}
-    options = _CHART | {"mapping": "manual", "series": series}
-    return _content("xychart", query, options, {"custom": custom}, overrides)
+    return _xy(
+        query,
+        [("Stage", "Source", "Uses"), ("Stage", "Translation", "Right")],
+        {"custom": custom, "mappings": [names], "decimals": 0},
+        [_coloured("Source", "gray"), _coloured("Translation", "blue")],
+    )
 
 
 def _table(panel: Panel, query: str | None = None) -> Json:
-    custom = {"align": "auto", "inspect": True, "cellOptions": {"type": "auto", "wrapText": True}}
-    options = {"frameIndex": 0, "showHeader": True}
-    return _content("table", query or panel.query, options, {"custom": custom}, [])
+    options, custom = {"frameIndex": 0, "showHeader": True}, {"align": "auto", "inspect": True}
+    wrapped = _override("custom.cellOptions", {"type": "auto", "wrapText": True}, *_LONG_TEXTS)
+    return _content("table", query or panel.query, options, {"custom": custom}, [wrapped])
 
 
 def _sentences(panel: Panel) -> Json:
@@ -279,8 +289,7 @@ def _compared(panel: Panel) -> Json:
         WHERE runs.stream IN (:runs) ORDER BY 1"""
     if panel.kind == "table":
         return _common(panel) | _table(panel, query)
-    options = _CHART | {"mapping": "auto", "series": [_xy(panel.x, *panel.series)]}
-    defaults = {"custom": {"show": "lines", "lineWidth": 2}}
-    chart = _content("xychart", _only(query, panel.x, *panel.series, "Run"), options, defaults, [])
+    axes, defaults = (panel.x, *panel.series), {"custom": {"show": "lines", "lineWidth": 2}}
+    chart = _xy(_only(query, *axes, "Run"), [axes], defaults, [])
     by_run = {"id": "partitionByValues", "options": {"fields": ["Run"]}}
     return _common(panel) | chart | {"transformations": [by_run]}

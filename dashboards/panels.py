@@ -61,7 +61,9 @@ _LAST_DECISIONS = "FROM decisions WHERE stream = :stream ORDER BY position DESC,
 ANNOTATIONS = f"""SELECT position AS "Sentences", time AS "Time", kind AS "Decision",
     version AS "Version", reason AS "Reason" {_LAST_DECISIONS} LIMIT 500"""
 _STREAM = "FROM streams WHERE stream = :stream"
-_WORST_TEST = f"FROM {latest_tests(':stream')} ORDER BY gain LIMIT 1"
+# While only the base has been tested, a change of 0 would be false comfort.
+_WORST_TEST = f"""FROM {latest_tests(":stream")}
+    AND (version > 0 OR (SELECT coalesce(version, 0) {_STREAM}) = 0) ORDER BY gain LIMIT 1"""
 
 
 def _gain(title: str, condition: str, note: str) -> Panel:
@@ -129,14 +131,14 @@ HEADLINE = [
     Panel(
         "Worst test set",
         "stat",
-        f'SELECT gain AS "Change", name AS "Test" {_WORST_TEST}',
+        f"""SELECT gain AS "Change", name || ', version ' || version AS "Test" {_WORST_TEST}""",
         "The change in BLEU from the base model, on the test set that has fared worst.",
         series=("Change",),
         width=4,
         signed=True,
         healthy=(-MOST_FORGOTTEN, None),
-        caption="BLEU on {Test}, from the base",
-        lacking="no test set has been run",
+        caption="BLEU on {Test}",
+        lacking="not tested yet",
     ),
     Panel(
         "Sentences learned",
@@ -236,7 +238,7 @@ TERMS = [
             CAST(sum(in_output) AS bigint) AS "Adapted"
         {_THE_TERM} GROUP BY stage / (SELECT (max(stage) - min(stage)) / 16 + 1 {_THE_TERM})
         ORDER BY 1""",
-        "Grey is the term's uses; colour, those with the wanted translation.",
+        "Outer: its uses. Inner: those with the wanted translation.",
         "Stage",
         ("Reference", "Frozen", "Adapted"),
         each="term",

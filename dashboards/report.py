@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable
 from importlib.metadata import distribution
 from pathlib import Path
@@ -21,7 +22,8 @@ ASSETS = {
 }
 _SCRIPTS = [name for name in ASSETS if name.endswith(".js")]
 _HEADER = ["run", "section", "panel", "row", "column", "value"]
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# Where a cell may start: a French Excel splits at semicolons, and then misreads the quotes.
+_BEFORE_FORMULA = re.compile(r"(^|[;\t\r\n])(?= *[=+@-])")
 
 
 def live_page(base: str) -> str:
@@ -78,8 +80,7 @@ def _csv(rows: Iterable[list[Any]]) -> bytes:
 
 def _inert(cell: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets an apostrophe."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+    return _BEFORE_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
 
 
 def _page(**parts: str) -> str:

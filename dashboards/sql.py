@@ -131,9 +131,7 @@ def gain_with_interval(condition: str = "true") -> str:
     Neighbouring sentences share a topic, so leaving out single ones would make it too narrow.
     """
     names = counts("BLEU")
-    student = (
-        "(1.96 + 2.372 / (n - 1) + 2.82 / (n - 1) / (n - 1) + 2.6 / (n - 1) / (n - 1) / (n - 1))"
-    )
+    student = "(1.96 + (2.372 + (2.82 + 2.95 / (n - 1)) / (n - 1)) / (n - 1))"  # t, as a series
     return f"""WITH {_blocks("true")},
         windows AS (SELECT {sums(names)} FROM parts WHERE {condition} GROUP BY part),
         left_out AS (

@@ -38,8 +38,8 @@ def replay(run: Run, playback: Playback | None) -> None:
                         while busy or (feed and not feed.done):
                             wait = feed.step() if feed else 0
                             cutter.catch_up()
-                            busy = trainer.step()
                             recorder.catch_up()
+                            busy = trainer.step()
                             time.sleep(0 if busy else min(wait, 1))
                         trainer.checkpoint(required=True)
                         recorder.catch_up()

@@ -9,7 +9,7 @@ const DECISION_MARKS = {
   rolled_back: ["triangle-left", "◀"],
   retracted: ["diamond", "◆"],
 };
-const LARGEST_BUBBLE = 30; // pixels across
+const LARGEST_BUBBLE = 26; // pixels across
 
 const css = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 // Plotly reads tags in its text.
@@ -35,6 +35,7 @@ function frame(x, rows) {
     showlegend: false,
     bargap: rows.length < 6 ? 0.6 : 0.2,
     hovermode: "x unified",
+    hoverdistance: 8,
     hoverlabel: { bgcolor: css("card"), bordercolor: css("line"), font: { color: css("ink") } },
     xaxis: {
       ...axis,
@@ -82,16 +83,22 @@ function trace(panel, line, x) {
     mode: rows.length > 15 ? "lines" : "lines+markers",
     line: { color: css(line.colour), width: line.colour === "gray" ? 1.5 : 2.2 },
     marker: { size: 6 },
+    cliponaxis: false,
   };
+}
+
+function decisionKey(decisions, colours) {
+  return Object.entries(DECISION_MARKS)
+    .filter(([kind]) => decisions.some((row) => row.Decision === kind))
+    .map(([kind, [, sign]]) => ({ name: kind.replace("_", " "), sign, colour: colours[kind] }));
 }
 
 // The marks get a strip of their own, above the lines.
 function annotate(figure, decisions, x, colours) {
-  for (const [kind, [symbol, sign]] of Object.entries(DECISION_MARKS)) {
+  for (const [kind, [symbol]] of Object.entries(DECISION_MARKS)) {
     const rows = decisions.filter((row) => row.Decision === kind);
     const name = kind.replace("_", " ");
     if (!rows.length) continue;
-    figure.key.push({ name, sign, colour: colours[kind] });
     figure.data.push({
       name,
       x: column(rows, x),

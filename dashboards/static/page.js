@@ -58,14 +58,15 @@ function sentences({ rows, marks }) {
   return [make("div", "key", ...key), make("div", "scroll", ...rows.map(list))];
 }
 
+function keyEntry({ name, sign, colour }) {
+  const element = make("span", "", make("b", "", sign), name);
+  element.style.setProperty("--colour", `var(--${colour})`);
+  return element;
+}
+
 function plot(card, { data, layout, key }) {
-  const entry = ({ name, sign, colour }) => {
-    const element = make("span", "", make("b", "", sign), name);
-    element.style.setProperty("--colour", `var(--${colour})`);
-    return element;
-  };
   if (!card.querySelector(".plot")) card.append(make("div", "key"), make("div", "plot"));
-  card.querySelector(".key").replaceChildren(...key.map(entry));
+  card.querySelector(".key").replaceChildren(...key.map(keyEntry));
   Plotly.react(card.querySelector(".plot"), data, layout, { displayModeBar: false, responsive: true });
 }
 
@@ -101,8 +102,10 @@ function arrange(sections) {
   document.querySelectorAll(".plot").forEach((element) => Plotly.purge(element));
   const groups = sections.map(({ panels }) => panels.map(newCard));
   const section = ({ title, panels }, index) => {
-    const heading = panels[0].kind === "stat" ? [] : [make("h2", "", title)];
-    return make("section", "", ...heading, make("div", "cards", ...groups[index]));
+    const heading = make("div", "heading", make("h2", "", title));
+    if (panels.some(({ x }) => x === "Sentences")) heading.append(make("div", "key"));
+    heading.hidden = panels[0].kind === "stat";
+    return make("section", "", heading, make("div", "cards", ...groups[index]));
   };
   find("main").replaceChildren(...sections.map(section));
   Object.assign(view, { layout, cards: groups.flat() });
@@ -127,7 +130,7 @@ function showTabs(pages, page) {
 function draw(change = {}) {
   const { results, tab } = Object.assign(view, change);
   if (!results) return;
-  const { runs, comparison, colours, ended } = results;
+  const { runs, comparison, colours, ended, made } = results;
   const together = comparison ? [{ name: "Side by side", sections: [comparison] }] : [];
   const pages = [...together, ...runs];
   const page = pages[tab ?? 0];
@@ -136,11 +139,14 @@ function draw(change = {}) {
   document.title = `${name} · keepup`;
   find("#name").textContent = pair ? `${name} · ${pair}` : name;
   showTabs(pages, page);
+  if (made || ended) state(made ? `Report of ${made}` : "Ended");
+  else state(`Live${lastHeard(page.silence)}`, "live");
   tell([...(ended ? [{ summary: ended, tone: "" }] : []), ...alerts]);
   const sections = page.sections
     .map(({ title, panels }) => ({ title, panels: panels.filter(hasContent) }))
     .filter(({ panels }) => panels.length);
   arrange(sections);
+  find(".heading .key")?.replaceChildren(...decisionKey(decisions, colours).map(keyEntry));
   const context = {
     axis: find("#axis").value,
     colours: { ...colours, runs: column(runs, "name") },
@@ -154,6 +160,12 @@ function draw(change = {}) {
 
 function state(text, className = "") {
   Object.assign(find("#state"), { textContent: text, className });
+}
+
+function lastHeard(seconds) {
+  const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
+  const [unit, length] = units.find(([, length]) => seconds >= 2 * length) ?? [];
+  return unit ? `; the trainer last published ${Math.floor(seconds / length)} ${unit}s ago` : "";
 }
 
 async function ask(source) {
@@ -170,10 +182,12 @@ async function follow(source) {
   while (!view.results?.ended) {
     if (!document.hidden || !view.results) {
       const results = await ask(source);
-      if (results.trouble) tell([{ title: "Not up to date", summary: results.trouble }]);
-      else draw({ results });
-      if (results.trouble || results.ended) state(results.ended ? "Ended" : "Not connected");
-      else state("Live", "live");
+      if (results.trouble) {
+        tell([{ title: "Not up to date", summary: results.trouble }]);
+        state("Not connected");
+      } else {
+        draw({ results });
+      }
     }
     await new Promise((resolve) => setTimeout(resolve, ASK_EVERY));
   }
@@ -193,5 +207,4 @@ if (document.body.dataset.source) {
   follow(document.body.dataset.source);
 } else {
   draw({ results: JSON.parse(find("#data").textContent) });
-  state(`Report of ${view.results.made}`);
 }

@@ -65,6 +65,7 @@ def train(
     strategy: o.Strategy = None,
     stage: o.Stage = None,
     test: o.Tests = None,
+    terms: o.Terms = None,
     kafka: o.Kafka = None,
     db: o.Db = None,
     stream: o.Stream = None,

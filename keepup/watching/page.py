@@ -1,6 +1,7 @@
 """The live page's routes."""
 
 import json
+import math
 import os
 import threading
 import time
@@ -17,7 +18,7 @@ from keepup.watching import metrics, readings
 
 PATH = "/dashboard"
 ASKS_EVERY = 2  # seconds, as page.js has it
-ANSWERING_SHARE = 0.02  # of the time, at most, however many watch: the trainer needs the rest
+ANSWERING_SHARE = 0.02  # of a core, at most, however many watch: the trainer needs the rest
 _NEVER_KEPT = {"Cache-Control": "no-store"}
 
 
@@ -33,7 +34,8 @@ class Page:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
         self._lock, self._last_words_read = threading.Lock(), threading.Event()
-        self._answer, self._fresh_until, self._asked, self._ending = "", 0.0, None, ""
+        self._answer, self._ending = "", ""
+        self._asked, self._fresh_until = -math.inf, -math.inf
 
     def router(self) -> APIRouter:
         routes = APIRouter(include_in_schema=False)
@@ -67,17 +69,17 @@ class Page:
     def end(self, last_words: str) -> None:
         """If a browser is watching, waits a moment for it to fetch the final results."""
         with self._lock:
-            self._ending, self._fresh_until = last_words, 0
-        if self._asked and time.monotonic() - self._asked < 2 * ASKS_EVERY:
+            self._ending, self._fresh_until = last_words, -math.inf
+        if time.monotonic() - self._asked < 2 * ASKS_EVERY:
             self._last_words_read.wait(2 * ASKS_EVERY)
 
     def _data(self) -> str:
         with self._lock:
-            self._asked = started = time.monotonic()
-            if started >= self._fresh_until:
+            self._asked, spent = time.monotonic(), time.thread_time()
+            if self._asked >= self._fresh_until:
                 try:
                     self._answer = json.dumps(document(self.runs) | {"ended": self._ending})
-                    self._fresh_until = started + (time.monotonic() - started) / ANSWERING_SHARE
+                    self._fresh_until = self._asked + (time.thread_time() - spent) / ANSWERING_SHARE
                 except RunError as error:
                     self._answer = json.dumps({"trouble": str(error)})
             if self._ending:

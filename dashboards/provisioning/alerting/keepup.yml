@@ -64,7 +64,7 @@
     },
     {
      "uid": "keepup-forgetting",
-     "title": "A test set is being forgotten",
+     "title": "The model is forgetting",
      "condition": "B",
      "data": [
       {
@@ -138,7 +138,7 @@
         "editorMode": "code",
         "format": "table",
         "rawQuery": true,
-        "rawSql": "SELECT stream, CAST(coalesce((SELECT count(*) FROM decisions WHERE decisions.stream = streams.stream AND kind = 'refused' AND extract(epoch FROM now() - heard) < 86400 AND position > (SELECT coalesce(max(position), -1) FROM decisions WHERE decisions.stream = streams.stream AND kind = 'promoted')), 0) AS double precision) AS value FROM streams"
+        "rawSql": "SELECT stream, CAST(coalesce((SELECT count(*) FROM decisions WHERE decisions.stream = streams.stream AND kind = 'refused' AND extract(epoch FROM now() - heard) < 86400 AND sentences IS NOT NULL AND position > (SELECT coalesce(max(position), -1) FROM decisions WHERE decisions.stream = streams.stream AND kind = 'promoted')), 0) AS double precision) AS value FROM streams"
        }
       },
       {

@@ -1,0 +1,114 @@
+"""The live page and the report, in real Chromium."""
+
+import shutil
+from functools import partial
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from dashboards import panels
+from tests.dashboards import samples
+from tests.dashboards.holding import hold_halfway
+from tests.support import toy
+from tests.support.commands import PATIENCE, keepup, status
+
+pytestmark = pytest.mark.xdist_group("dashboard in a browser")
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    require(not shutil.which("chromium") and "Chromium is missing")
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Fails on any error in the console, and on any request for something from elsewhere."""
+    pages, faults = [], []
+
+    def open_page(address, **options):
+        own = address.partition("/dashboard")[0]
+        pages.append(page := browser.new_page(**options))
+        page.set_default_timeout(1000 * PATIENCE)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
+        page.goto(address)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert faults == []
+
+
+def card(page, title):
+    return page.locator("article").filter(has=page.get_by_role("heading", name=title, exact=True))
+
+
+def check_text_stays_text(page):
+    for title in ("Recent sentences", "Set aside", "Decisions"):
+        expect(card(page, title)).to_contain_text(samples.SCRIPT)
+    expect(card(page, "Terms")).to_contain_text(samples.TERM)
+    bleu = card(page, "BLEU")
+    bleu.scroll_into_view_if_needed()
+    bleu.locator(".subplot.xy2 .point").last.hover(force=True)
+    expect(bleu.locator(".hoverlayer")).to_contain_text("retracted: </script><script>")
+    assert page.evaluate("[window.broken, document.images.length]") == [None, 0]
+
+
+def test_the_page_follows_a_replay_to_its_end(visit, started, toy_options, tmp_path):
+    file = toy.write(tmp_path / "stream.tsv", toy.pairs(80))
+    options = ["--strategy", "stages", "--stage", 20, "--set", "dashboard.port=0", *toy_options]
+    run = tmp_path / "run"
+    hold = partial(hold_halfway, tmp_path / "go on")
+    process, address = started("replay", file, "--run", run, *options, before=hold)
+    page = visit(address)
+    learned = card(page, "Sentences learned").locator(".value")
+    expect(learned).to_have_text("40")
+    expect(page.get_by_role("status")).to_contain_text("Live")
+    expect(card(page, "Lag").locator(".value")).to_have_text("40")
+    (tmp_path / "go on").touch()
+    expect(learned).to_have_text("80")
+    expect(page.locator("#notices")).to_contain_text(f"keepup dashboard --run {run}")
+    expect(card(page, "Gain per stage").locator(".point")).to_have_count(4)
+    assert process.wait().code == 0
+    gain = f"{status(run)['scores']['gain']:+.2f}".replace("-", "−")
+    expect(card(page, "Gain over frozen").locator(".value")).to_have_text(gain)
+
+
+def test_every_panel_is_drawn_on_a_phone_in_the_dark(visit, started, real_run):
+    _, address = started("dashboard", "--run", real_run, "--port", 0)
+    page = visit(address, viewport={"width": 375, "height": 700}, color_scheme="dark")
+    check_text_stays_text(page)
+    choices = {"test": "old", "term": samples.TERM}
+    wanted = [
+        panel.title_for(choices[panel.each]) if panel.each else panel.title
+        for section in panels.SECTIONS
+        for panel in section.panels
+    ]
+    shown = page.locator("h3").all_text_contents()
+    assert [title for title in wanted if title not in shown] in ([], ["Largest losses"])
+    assert page.locator(".plot").count() == page.locator(".plot:has(.trace)").count() == 15
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert page.evaluate(background) == "rgb(14, 17, 22)"
+    page.get_by_text("Light / dark").click()
+    assert page.evaluate(background) == "rgb(245, 246, 248)"
+    page.get_by_label("Horizontal axis").select_option("Time")
+    expect(card(page, "BLEU")).to_contain_text("1998")
+
+
+def test_a_report_stands_alone_and_compares_runs(visit, real_run, tmp_path):
+    other = shutil.copytree(real_run, tmp_path / "other")
+    keepup("report", real_run, other, "--out", tmp_path / "report.html")
+    page = visit((tmp_path / "report.html").as_uri(), offline=True)
+    expect(card(page, "Runs").locator("tr")).to_have_count(3)
+    expect(card(page, "Gain so far").locator(".trace")).to_have_count(2)
+    page.get_by_role("button", name="other").click()
+    check_text_stays_text(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    assert download.value.path().read_bytes() == (tmp_path / "report.csv").read_bytes()
