@@ -49,7 +49,7 @@ def restore(adapter: Adapter, checkpoint: Checkpoint | None, *, at_version: bool
         return replace(loaded, bf16=base.bf16, narrow=base.narrow)
 
     serving = placed("")
-    mixers = mixer_states(checkpoint, device) if parts.memory else [None, None]
+    mixers: list[Any] = mixer_states(checkpoint, device) if parts.memory else [None, None]
     adapter.restore(serving, placed(PROMOTED) if parts.online else serving, mixers[at_version])
     adapter.mixer_at_version = mixers[True]
     if parts.online and checkpoint.version and not at_version:

@@ -16,18 +16,21 @@ TERMS = {
     "grocery rebate": "remboursement pour l'épicerie",
     "point of order": "le Règlement",
 }
-# A sitting here has 40 sentences, not 3,000, so it takes smaller batches and more passes.
+# A sitting here has 40 sentences, not 3,000, so it takes smaller batches, and fewer can judge it.
 SETTINGS = {
     "pair": "en-fr",
     "model": "google-t5/t5-small",
     "stage": "day",
-    "stages": {"epochs": 3, "batch_tokens": 256, "learning_rate": 5e-4},
+    "stages": {"batch_tokens": 256},
+    "gate": {"fewest": 15},
 }
 
 
 def show(folder: Path, given: Values) -> None:
-    run, out = Run(folder, merged(SETTINGS, given)), display.console()
-    out.print("Replaying six model-written sittings. Each is translated first, and learned after.")
+    # An earlier demo's folder goes on with the settings that it began with.
+    fresh = not (folder / "run.json").exists()
+    run, out = Run(folder, merged(SETTINGS, given) if fresh else given), display.console()
+    out.print("Replaying six model-written sittings. Each line is translated, then learned.")
     replay.replay(run, Playback(Selection([SITTINGS])))
     rows = list(run.results.outputs())
     for term, wanted in TERMS.items():

@@ -18,7 +18,6 @@ from trainer.doubts import doubts, mean_loss
 from trainer.learning import Learner, Outcome
 from trainer.memory import traces
 from trainer.memory.mixer import Calibration, Example
-from trainer.memory.neighbours import before_each
 from trainer.memory.past import Past
 from trainer.memory.recall import Recall
 from trainer.memory.store import Entry, Store
@@ -167,7 +166,7 @@ class Adapter:
             lessons = past.lessons(0, standing.available)
         candidate = (self.base if parts.from_base else self.promoted).copy()
         pairs = [(entry.source, entry.target) for entry in lessons]
-        seed, pace = self._seed(start), parts.pace * standing.ledger.pace
+        seed, pace = self._seed(0 if parts.from_base else start), parts.pace * standing.ledger.pace
         outcome = Learner(candidate).learn_stage(pairs, parts.stages, seed, on_step, pace)
         verdict = None
         if trial and parts.gate:
@@ -198,6 +197,5 @@ class Adapter:
         entries, recalls, readings = zip(*cases, strict=True)
         neighbours = system.neighbours([entry.source for entry in entries], recalls)
         for index, (entry, reading) in enumerate(zip(entries, readings, strict=True)):
-            labels = torch.tensor(neighbours.ids(entry.target), device=neighbours.device)
-            evidence = neighbours.evidence([index], reading.view, before_each(labels, len(labels)))
-            self.calibration.waiting.append(Example(entry.ordinal, evidence, labels))
+            along = neighbours.along(index, entry.target, reading.view)
+            self.calibration.waiting.append(Example(entry.ordinal, *along))

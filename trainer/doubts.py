@@ -19,10 +19,14 @@ def plain_doubt(translator: Translator, source: str, target: str) -> str | None:
     # Names, numbers and titles are rightly copied.
     if source.split() == target.split() and sum(word.islower() for word in source.split()) >= 4:
         return "the target is a copy of the source"
-    sizes = len(translator.split_source(source)), len(translator.split_target(target))
-    if max(sizes) > 3 * min(sizes) + 10:
-        return f"wild length ratio: {sizes[0]} tokens, translated by {sizes[1]}"
+    if is_wild(translator, source, target, 3):
+        return f"wild length ratio: {len(source)} characters, translated by {len(target)}"
     return None
+
+
+def is_wild(translator: Translator, source: str, target: str, ratio: int) -> bool:
+    sizes = len(translator.split_source(source)), len(translator.split_target(target))
+    return max(sizes) > ratio * (min(sizes) + 3)
 
 
 def mean_loss(reading: Reading | None) -> float:

@@ -11,7 +11,7 @@ from trainer.memory.store import Entry, plain
 from trainer.reading import read
 from trainer.settings import Gate
 from trainer.standing import Ledger
-from trainer.translator import Translator
+from trainer.translator import Pair, Translator
 
 SLOWER, FASTER, SLOWEST = 0.2, 2.0, 1e-4  # the pace after a refusal, and after a promotion
 MOST_SLIP = 0.01  # loss per token; more is a decline however noisy the sentences are
@@ -58,21 +58,24 @@ def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: 
     """`models` are the candidate, the incumbent and the base. Notes the outcome in the ledger."""
     pairs = [(entry.source, entry.target) for entry in trial.held + trial.anchors]
     by_model = {id(model): model for model in models}
-    read_by = {key: _losses(model, pairs) for key, model in by_model.items()}
-    (candidate, _), (incumbent, _), (base, tokens) = (read_by[id(model)] for model in models)
-    total, old = max(tokens.sum(), 1), slice(len(trial.held), None)
-    change, error = _difference(candidate - incumbent, total)
-    on_anchors, anchor_error = _difference((candidate - base)[old], tokens[old].sum())
+    read_by = {key: _sums(model, pairs) for key, model in by_model.items()}
+    candidate, incumbent, base = (read_by[id(model)] for model in models)
+    old = slice(len(trial.held), None)
+    change, error = _excess(candidate, incumbent, "loss")
     # Small declines add up, so noise is forgiven once, not at every stage.
     slip = max(0, ledger.slip + change)
-    if not slip <= min(error, MOST_SLIP) or not np.isfinite(change):
-        refusal = "worse than the serving model"
-    elif candidate.sum() > base.sum() + MOST_SLIP / 10 * total:
-        refusal = "worse than the base model"
-    elif on_anchors > 2 * anchor_error + MOST_SLIP:
-        refusal = "worse than the base model on older sentences"
-    else:
-        refusal = None
+    # A wrecked model that is unsure of everything can have a lower loss than one sure of itself.
+    checks = {
+        "worse than the serving model": not np.isfinite(change)
+        or slip > min(error, MOST_SLIP)
+        or _clearly_worse(candidate, incumbent, "errors"),
+        "worse than the base model": _excess(candidate, base, "loss")[0] > MOST_SLIP / 10
+        or _clearly_worse(candidate, base, "errors"),
+        "worse than the base model on older sentences": any(
+            _clearly_worse(candidate[old], base[old], measure) for measure in ("loss", "errors")
+        ),
+    }
+    refusal = next((reason for reason, failed in checks.items() if failed), None)
     held = [entry.ordinal for entry in trial.held]
     if refusal:
         ledger.held, ledger.pace = held, max(SLOWEST, ledger.pace * SLOWER)
@@ -84,21 +87,30 @@ def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: 
         ledger.anchors = anchors[-most:]
         ledger.held = [o for o in anchors[:-most] + held if o not in ledger.anchors]
         ledger.slip, ledger.pace = slip, min(1, ledger.pace * FASTER)
-    means = [float(np.nan_to_num(s.sum() / total, nan=1e9)) for s in (candidate, incumbent, base)]
+    sums, tokens = (candidate, incumbent, base), max(base["tokens"].sum(), 1)
+    means = [float(np.nan_to_num(each["loss"].sum() / tokens, nan=1e9)) for each in sums]
     figures = "loss {:.3f}, serving {:.3f}, base {:.3f}".format(*means)
     reason = f"{refusal or 'passed'} on {len(pairs)} held-out sentences: {figures}"
     return Verdict("refused" if refusal else "promoted", reason, len(pairs), *means)
 
 
-def _losses(model: Translator, pairs: list[tuple[str, str]]) -> np.ndarray:
-    """[2, pairs]: each one's summed loss, and its tokens."""
-    readings = read(model, pairs)
-    return np.array([(float(r.losses.sum()), len(r.losses)) if r else (0, 0) for r in readings]).T
+def _sums(model: Translator, pairs: list[Pair]) -> np.ndarray:
+    rows = [
+        (float(r.losses.sum()), int(r.errors.sum()), len(r.losses)) if r else (0, 0, 0)
+        for r in read(model, pairs)
+    ]
+    return np.array(rows, [("loss", float), ("errors", float), ("tokens", float)])
 
 
-def _difference(by_sentence: np.ndarray, tokens: float) -> tuple[float, float]:
+def _excess(one: np.ndarray, other: np.ndarray, measure: str) -> tuple[float, float]:
     """Per token, with its standard error."""
+    by_sentence, tokens = one[measure] - other[measure], other["tokens"].sum()
     if not tokens:
         return 0, 0
     spread = by_sentence.std() * len(by_sentence) ** 0.5
     return float(by_sentence.sum() / tokens), float(spread / tokens)
+
+
+def _clearly_worse(one: np.ndarray, other: np.ndarray, measure: str) -> bool:
+    excess, error = _excess(one, other, measure)
+    return excess > 2 * error + MOST_SLIP / 5

@@ -29,6 +29,7 @@ class View(NamedTuple):
 class Reading(NamedTuple):
     view: View
     losses: Tensor  # [tokens]
+    errors: Tensor  # [tokens], bool: the likeliest was another
 
 
 def view(keys: Tensor, states: Tensor, logits: Tensor) -> View:
@@ -68,8 +69,9 @@ def read(translator: Translator, pairs: Sequence[Pair]) -> list[Reading | None]:
         seen = View(*map(torch.cat, zip(*views, strict=True)))
         labels = torch.tensor([t for i in batch for t in targets[i][1:]], device=model.device)
         losses = -log_probabilities(model, seen, labels[:, None])[:, 0]
-        columns = (column.split([lengths[i] for i in batch]) for column in (*seen, losses))
+        sizes, errors = [lengths[i] for i in batch], seen.guesses[:, 0] != labels
+        columns = (column.split(sizes) for column in (*seen, losses, errors))
         for index, *rows in zip(batch, *columns, strict=True):
             free = [row[given - 1 :] for row in rows]  # a forced prefix is never predicted
-            readings[index] = Reading(View(*free[:-1]), free[-1])
+            readings[index] = Reading(View(*free[:-2]), *free[-2:])
     return readings

@@ -67,7 +67,7 @@ class Online(Training):
 
 
 class Memory(Part):
-    update: Annotated[int, Field(ge=1, le=1000)] = 100
+    update: Annotated[int, Field(ge=1, le=1000)] = 250
     """Sentences that are scored together. Each still sees all those before it, and no others."""
     sentences: Annotated[int, Field(ge=0, le=256)] = 32
     """Earlier sentences that are consulted for each source; 0 leaves only exact repeats."""

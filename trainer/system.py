@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+from trainer.doubts import is_wild
 from trainer.memory.advice import Advice
 from trainer.memory.mixer import Mixer
 from trainer.memory.neighbours import Neighbours
@@ -69,7 +70,13 @@ class System:
 
     @torch.no_grad()
     def _advised(self, sources: list[str], recalls: list[Recall]) -> list[str]:
-        advice = None
-        if any(each.matches for each in recalls):
-            advice = Advice(self.neighbours(sources, recalls), self.mixer)
-        return self.translator.translate_parts(sources, self.parts.decoding, advice)
+        translator, decoding = self.translator, self.parts.decoding
+        if not any(each.matches for each in recalls):
+            return translator.translate_parts(sources, decoding)
+        advice = Advice(self.neighbours(sources, recalls), self.mixer, [r.size for r in recalls])
+        outputs = translator.translate_parts(sources, decoding, advice)
+        # Led to words that it would never say, a model can lose its place, and ramble or stop.
+        lost = [i for i, text in enumerate(sources) if is_wild(translator, text, outputs[i], 2)]
+        alone = translator.translate_parts([sources[i] for i in lost], decoding)
+        again = dict(zip(lost, alone, strict=True))
+        return [again.get(i, output) for i, output in enumerate(outputs)]

@@ -26,6 +26,11 @@ STEPS = {
     "before pruning": ("consumers.checkpoints:Checkpoints", "_prune", 3),
     "within recording": ("consumers.recorder:Recorder", "_record", 3),
 }
+STRATEGIES = {
+    "stages": ["--strategy=stages"],
+    "online": ["--strategy=online"],
+    "hybrid": ["--set=gate.fewest=2", "--set=memory.update=6", "--set=delay=3"],
+}
 
 
 def checkpoint_always():
@@ -51,12 +56,12 @@ def limit_files_to(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
-@pytest.fixture(scope="module", params=["stages", "online"])
+@pytest.fixture(scope="module", params=list(STRATEGIES))
 def unbroken(request, toy_options, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     stream = toy.write(folder / "stream.tsv", toy.pairs(45))
     test = toy.write(folder / "test.tsv", toy.pairs(10, seed=5))
-    command = ["replay", stream, *toy_options, "--strategy", request.param, "--stage", 12]
+    command = ["replay", stream, *toy_options, *STRATEGIES[request.param], "--stage", 12]
     command += ["--test", f"held={test}", "--set", "test_every=1"]
     keepup(*command, "--run", folder / "run")
     return command, result(folder / "run"), outputs(folder / "run", "--test", "held")

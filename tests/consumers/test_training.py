@@ -149,3 +149,15 @@ def test_lost_checkpoints_are_made_again_from_the_log(toy_translator, tmp_path):
     shutil.rmtree(tmp_path / "checkpoints")
     again = Pipeline(tmp_path, toy_translator, stage=5).send()
     assert (again.weights_sha256, again.new_scores) == (first.weights_sha256, first.new_scores)
+
+
+def test_a_retracted_segment_is_not_trained_on(toy_translator, tmp_path):
+    pairs, order = toy.pairs(6), {"type": "retract", "id": "x"}
+    undone = Pipeline(tmp_path / "undone", toy_translator).send(*pairs, ("red", "X", "x"), order)
+    assert undone.weights_sha256 == Pipeline(tmp_path, toy_translator).send(*pairs).weights_sha256
+
+
+def test_the_effort_on_what_was_shown_is_recorded(toy_translator, tmp_path):
+    pipeline = Pipeline(tmp_path, toy_translator)
+    pipeline.send({"source": "the red house", "target": "le rouge chambre", "shown": "le maison"})
+    assert pipeline.rows(select(tables.segments.c.shown_edits)) == [(2,)]

@@ -14,12 +14,12 @@ PAIRS_PER_KILL = 40  # one sitting day
 SECONDS_PER_DAY = 3
 
 
-@pytest.mark.parametrize("strategy", ["stages", "online"])
+@pytest.mark.parametrize("strategy", ["stages", "online", "hybrid"])
 def test_nothing_is_lost_or_learned_twice(strategy, deployment, toy_options, tmp_path, request):
     kills, chooser = request.config.option.kills, random.Random(request.config.option.chaos_seed)
     count = kills * PAIRS_PER_KILL
     stream = [toy.write(tmp_path / "stream.tsv", toy.pairs(count)), "--pair", "en-fr"]
-    rule = ["--strategy", strategy, "--stage", 7]
+    rule = ["--strategy", strategy, "--stage", 7, "--set", "gate.fewest=3"]
     keepup("replay", *stream, *rule, *toy_options, "--run", tmp_path / "unbroken")
 
     arguments = {"produce": [*stream, "--speed", 9 * 3600 / SECONDS_PER_DAY], "cut": rule}

@@ -16,11 +16,12 @@ def children_of(pid):
     return [int(child) for child in found.stdout.split()]
 
 
-@pytest.mark.parametrize("strategy", ["stages", "online"])
+@pytest.mark.parametrize("strategy", ["stages", "online", "hybrid"])
 def test_the_result_equals_the_embedded_runs(strategy, deployment, toy_options, toy_file, tmp_path):
     held = toy.write(tmp_path / "held.tsv", toy.pairs(10, seed=4))
     command = ["replay", toy_file, *toy_options, "--strategy", strategy, "--stage", "50"]
-    command += ["--test", f"held={held}", "--set", f"{strategy}.learning_rate=2e-4"]
+    command += ["--test", f"held={held}", "--set", "gate.fewest=5"]
+    command += [f"--set={part}.learning_rate=2e-4" for part in ("stages", "online")]
     keepup(*command, "--run", tmp_path / "embedded")
     run, db = tmp_path / "kafka", ("--db", deployment.url)
     arguments = [sys.executable, "-m", "keepup", *command, "--run", run, *deployment.options]
@@ -39,6 +40,8 @@ def test_the_result_equals_the_embedded_runs(strategy, deployment, toy_options, 
     assert deployment.sql("SELECT segments FROM stages ORDER BY stage") == [(50,), (50,), (30,)]
     assert deployment.url not in (run / "run.json").read_text()
 
+    if strategy == "hybrid":  # an export holds the weights, and not the memory
+        return
     keepup("export", "--run", run, "--opennmt", tmp_path / "out.pt")
     translated = oracles.onmt_translate(tmp_path / "out.pt.yaml", [row["source"] for row in tested])
     assert translated == [row["output"] for row in tested]

@@ -89,6 +89,7 @@ def finished(toy_options, tmp_path_factory):
     pairs[3] = ("[bold]no translation", "")
     stream = toy.write(folder / "stream.tsv", pairs)
     command = ["replay", stream, "--run", folder / "run", *toy_options, "--stage", 30]
+    command += ["--strategy", "stages"]
     keepup(*command, "--test", f"held={toy.write(folder / 'held.tsv', toy.pairs(5, seed=4))}")
     return command, folder / "run"
 
@@ -100,6 +101,7 @@ def finished(toy_options, tmp_path_factory):
         (["--set", "decoding.beam=2"], "decoding.beam"),
         (["--strategy", "frozen"], "strategy: this run began with stages"),
         (["--strategy", "online"], "strategy"),
+        (["--set", "delay=5"], "delay: this run began with 0"),
         (["--stage", 31], "--stage 30"),
         (["--limit", 10], "input ends at pair 11"),
         (["--pair", "fr-en"], "en-fr"),
@@ -120,7 +122,7 @@ def test_resuming_with_a_change_is_refused_by_name(change, named, finished, tmp_
 def test_a_lost_index_or_a_replaced_log_is_refused(finished, tmp_path):
     run = shutil.copytree(finished[1], tmp_path / "run")
     (run / "seen.sqlite").unlink()
-    assert "seen.sqlite is lost" in attempt("replay", "--run", run).refusal()
+    assert "seen.sqlite or memory.sqlite is lost" in attempt("replay", "--run", run).refusal()
     (run / "log.sqlite").unlink()
     assert "log is missing" in attempt("replay", "--run", run).refusal()
     SqliteLog(run / "log.sqlite").close()

@@ -13,7 +13,7 @@ from trainer.memory.neighbours import NEIGHBOURS, Evidence
 
 PRIOR = Path(__file__).with_name("mixer.safetensors")
 WIDTH, BATCH, RATE = 32, 128, 2e-3
-AVERAGED_STEPS = 200
+AVERAGED_STEPS, EARLY_PASSES = 200, 3
 OUT = -1e4  # a logit
 
 
@@ -29,8 +29,7 @@ class Mixer(nn.Module):
     def prior(cls) -> "Mixer":
         """What one learned on Hansard through t5-small, so that a first correction counts."""
         mixer = cls()
-        if PRIOR.exists():
-            mixer.load_state_dict(safetensors.torch.load_file(PRIOR))
+        mixer.load_state_dict(safetensors.torch.load_file(PRIOR))
         return mixer
 
     def forward(self, evidence: Evidence) -> Tensor:
@@ -79,16 +78,21 @@ class Calibration:
         self._learner = deepcopy(self.mixer)
         self._optimizer = torch.optim.Adam(self._learner.parameters(), RATE, fused=True)
         self.waiting: list[Example] = []
+        self.steps = 0
 
     def learn(self, before: int, seed: int) -> None:
-        """One pass over the examples that wait, up to an ordinal."""
+        """Learns the examples that wait, up to an ordinal."""
         due = [(*e.evidence, e.labels) for e in self.waiting if e.ordinal < before]
         self.waiting = self.waiting[len(due) :]
         if not due:
             return
         *evidence, labels = map(torch.cat, zip(*due, strict=True))
-        order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed))
-        for rows in order.split(BATCH):
+        shuffler = torch.Generator().manual_seed(seed)
+        # At first it has only the prior, which another model's evidence may not suit.
+        passes = range(EARLY_PASSES if self.steps < AVERAGED_STEPS else 1)
+        orders = (torch.randperm(len(labels), generator=shuffler) for _ in passes)
+        for rows in (rows for order in orders for rows in order.split(BATCH)):
+            self.steps += 1
             loss = self._learner.loss(Evidence(*(part[rows] for part in evidence)), labels[rows])
             self._optimizer.zero_grad()
             (loss * len(rows) / BATCH).backward()
@@ -97,17 +101,18 @@ class Calibration:
             for mean, weight in zip(
                 self.mixer.parameters(), self._learner.parameters(), strict=True
             ):
-                mean.data.lerp_(weight.data, 1 / AVERAGED_STEPS)
+                mean.data.lerp_(weight.data, max(1 / AVERAGED_STEPS, 4 / (self.steps + 20)))
 
     def state(self) -> dict[str, Any]:
         """Of plain containers, which `torch.load` opens without running code."""
         state = {name: part.state_dict() for name, part in self._parts().items()}
         waiting = [(e.ordinal, tuple(e.evidence), e.labels) for e in self.waiting]
-        return deepcopy(state) | {"waiting": waiting}
+        return deepcopy(state) | {"waiting": waiting, "steps": self.steps}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(deepcopy(state[name]))
+        self.steps = state["steps"]
         self.waiting = [Example(o, Evidence(*e), labels) for o, e, labels in state["waiting"]]
 
     def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:

@@ -30,6 +30,11 @@ class Evidence(NamedTuple):
     guesses: Tensor  # [positions, NEIGHBOURS]; what the model had said in each neighbour's place
     of_neighbours: Tensor  # [positions, NEIGHBOURS, 13]
 
+    @property
+    def closeness(self) -> Tensor:
+        """[positions, NEIGHBOURS]: 1 for the same key, and 0 for an average one."""
+        return (self.of_neighbours[..., 0] + 2) / 4
+
 
 def before_each(tokens: Tensor, count: int) -> Tensor:
     """[length] -> [length, count]: the tokens before each one, the nearest first."""
@@ -89,6 +94,11 @@ class Neighbours:
         target = self.translator.target
         count, nearest = len(target.pieces), self._tensor([*map(target.nearest, self.spare)])
         return torch.where(tokens < count, tokens, nearest[(tokens - count).clamp(min=0)])
+
+    def along(self, source: int, target: str, seen: View) -> tuple[Evidence, Tensor]:
+        """The evidence before each token of a translation, and those tokens."""
+        tokens = self._tensor(self.ids(target))
+        return self.evidence([source], seen, before_each(tokens, len(tokens))), tokens
 
     def evidence(self, sources: Sequence[int], seen: View, said: Tensor) -> Evidence:
         """Each source has as many of the positions. `said` [positions, n] is nearest first."""

@@ -28,6 +28,7 @@ class Match(NamedTuple):
 class Recall:
     matches: list[Match]  # best first
     novelty: float  # grows with the share of words, and of pairs of words, never seen
+    size: int  # of the memory
 
 
 def recall(source: str, past: Past, settings: Memory) -> Recall:
@@ -56,4 +57,4 @@ def recall(source: str, past: Past, settings: Memory) -> Recall:
                 score, rarity = math.log1p(scores[ordinal]), min(rarest[ordinal], 9)
                 features = (min(math.log(age), 9) / 4, 2 * overlap, score / 2, rarity / 4)
                 matches.append(Match(entry, past.store_of(ordinal), recent, features))
-    return Recall(matches, unseen / (sum(map(str.isalnum, own)) + 4))
+    return Recall(matches, unseen / (sum(map(str.isalnum, own)) + 4), past.age(0))

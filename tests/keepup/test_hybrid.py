@@ -1,0 +1,94 @@
+"""The default strategy through the commands: history, roll-back, retraction and terms."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support import toy
+from tests.support.commands import attempt, keepup, outputs, result, status
+
+PAIRS = [*toy.pairs(150), ("today the storm", "MOT"), *toy.pairs(89, seed=1)]
+PROBE = "".join(f"{source}\n" for source, _ in [*toy.pairs(15, seed=7), PAIRS[150]])
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory, toy_options):
+    """A run of two stages, and what it said after the first."""
+    folder = tmp_path_factory.mktemp("hybrid")
+    (folder / "terms.tsv").write_text("en\tfr\nstorm\tverglas|givre\nsmall house\tpetit chambre\n")
+    stream = toy.write(folder / "stream.tsv", PAIRS, per_day=120)
+    command = ["replay", stream, "--run", folder / "run", *toy_options, "--stage", 120]
+    keepup(*command, "--limit", 120, "--terms", folder / "terms.tsv")
+    early = keepup("translate", "--run", folder / "run", stdin=PROBE)
+    keepup(*command)
+    return folder / "run", early
+
+
+@pytest.fixture
+def run(learned, tmp_path):
+    return shutil.copytree(learned[0], tmp_path / "run")
+
+
+def translate(run, *options):
+    return keepup("translate", "--run", run, *options, stdin=PROBE)
+
+
+def history(run):
+    return json.loads(keepup("history", "--run", run, "--json"))
+
+
+def test_hybrid_is_the_default_and_gains(learned):
+    now = status(learned[0])
+    assert (now["strategy"], now["version"], now["learned"]) == ("hybrid", 2, len(PAIRS))
+    assert now["new_scores"]["gain"] > 10
+    assert now["second_uses"]["words"] > 0
+    assert [row["kind"] for row in history(learned[0])] == ["promoted", "promoted"]
+    assert "promoted: passed on" in keepup("history", "--run", learned[0])
+
+
+def test_terms_are_counted_as_in_the_paper(learned):
+    uses = [row for row in outputs(learned[0]) if "storm" in row["source"]]
+    right = ["verglas" in row["output"].split() for row in uses]
+    storm = status(learned[0])["terms"][0]
+    assert (storm["term"], storm["occurrences"], storm["baseline_accuracy"]) == (
+        "storm",
+        len(uses),
+        0,
+    )
+    assert storm["consistency"] == pytest.approx(100 - 100 / len(uses))
+    assert storm["accuracy"] == pytest.approx(100 * sum(right) / len(uses))
+    assert storm["exposures"] == right.index(True)
+
+
+def test_a_rollback_translates_as_that_version_did_and_is_replayed(learned, run, toy_model):
+    early, late = learned[1], translate(run)
+    assert early != late
+    assert translate(run, "--version", 1) == early
+    keepup("rollback", "--run", run, "--to", 1)
+    assert (translate(run), status(run)["version"]) == (early, 1)
+    keepup("rollback", "--run", run, "--to", 0)
+    frozen = keepup("translate", "--model", toy_model, "--pair", "en-fr", stdin=PROBE)
+    assert translate(run) == frozen
+    keepup("rollback", "--run", run, "--to", 2)
+    assert translate(run) == late
+    assert "0, 1, 2" in attempt("rollback", "--run", run, "--to", 9).refusal()
+
+    keepup("rollback", "--run", run, "--to", 1)
+    more = toy.write(run.parent / "more.tsv", PAIRS + toy.pairs(110, seed=2), per_day=120)
+    keepup("replay", more, "--run", run)
+    expected = result(run)
+    assert expected["version"] == 3
+    shutil.rmtree(run / "checkpoints")
+    keepup("replay", "--run", run, "--set", "keep_versions=0")
+    assert result(run) == expected
+
+
+def test_a_retracted_segment_leaves_the_memory_at_once(run):
+    assert translate(run).endswith("\nMOT\n")
+    said = keepup("retract", "--run", run, outputs(run)[150]["id"])
+    assert "last version that never saw it is 1." in said
+    assert "MOT" not in translate(run)
+    assert "MOT" not in translate(run, "--version", 2)
+    assert history(run)[-1]["kind"] == "retracted"
+    assert "'nobody'" in attempt("retract", "--run", run, "nobody").refusal()

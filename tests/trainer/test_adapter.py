@@ -1,0 +1,195 @@
+"""The strategies' one loop, driven by a plain list."""
+
+import random
+
+import pytest
+import sacrebleu
+import torch
+
+from tests.support import toy
+from trainer import gate
+from trainer.adapter import Adapter, Lesson
+from trainer.memory.store import Store
+from trainer.reading import read
+from trainer.settings import Decoding, Gate, Memory, Online, Parts, Stages
+from trainer.standing import Ledger
+
+STAGES = Stages(learning_rate=2e-3, epochs=2, batch_tokens=100)
+HYBRID = {"memory": Memory(), "stages": STAGES, "gate": Gate()}
+PROBE = toy.pairs(60, seed=9)
+
+
+class Loop:
+    def __init__(self, base, **parts):
+        self.adapter = Adapter(base, Parts(**parts), Store())
+        self.verdicts, self.doubts = [], []
+
+    def feed(self, pairs, stage=True, size=50):
+        outputs = []
+        for first in range(0, len(pairs), size):
+            count = self.adapter.standing.count
+            lessons = [Lesson(str(count + i), *p) for i, p in enumerate(pairs[first:][:size])]
+            said, doubts = self.adapter.translate(lessons)
+            self.adapter.update()
+            outputs += said
+            self.doubts += doubts
+        if stage:
+            self.verdicts.append(self.adapter.consolidate()[1])
+        return outputs
+
+    def bleu(self):
+        return bleu(self.adapter.serve([source for source, _ in PROBE]), PROBE)
+
+
+def bleu(outputs, pairs):
+    return sacrebleu.corpus_bleu(outputs, [[target for _, target in pairs]]).score
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(toy_translator, beam):
+    before = toy_translator.weights_sha256()
+    loop = Loop(toy_translator, memory=Memory(strange=0), decoding=Decoding(beam=beam))
+    frozen = loop.bleu()
+    loop.feed(toy.pairs(400))
+    assert loop.bleu() > frozen + 20
+    assert any("œuvre" in output for output in loop.adapter.serve([s for s, _ in PROBE]))
+    assert loop.adapter.learner.translator.weights_sha256() == before
+
+
+def test_sentences_from_before_the_window_still_count(toy_translator):
+    loops = [Loop(toy_translator, memory=Memory(strange=0, window=n)) for n in (1, 1000)]
+    frozen = loops[0].bleu()
+    for loop in loops:
+        loop.feed(toy.pairs(300))
+        loop.adapter.forget([loop.adapter.standings])
+    assert [loop.adapter.store.trace(5) is None for loop in loops] == [True, False]
+    assert loops[0].bleu() > frozen + 3
+
+
+def test_no_output_depends_on_its_own_target_or_a_later_one(toy_translator):
+    pairs = toy.pairs(100)
+    changed = [*pairs[:70], *((source, "le le rouge") for source, _ in pairs[70:])]
+    one, other = (Loop(toy_translator, **HYBRID).feed(stream, False) for stream in (pairs, changed))
+    assert one[:71] == other[:71]
+    assert one[71:] != other[71:]
+
+
+@pytest.mark.parametrize("parts", [{"memory": Memory()}, {"online": Online(learning_rate=0.01)}])
+def test_an_edit_is_unknown_until_the_delay_has_passed(toy_translator, parts):
+    pairs = toy.pairs(30)
+    changed = [*pairs[:5], *((source, "le le rouge") for source, _ in pairs[5:])]
+    one, other = (
+        Loop(toy_translator, delay=10, **parts).feed(stream, size=1) for stream in (pairs, changed)
+    )
+    assert one[:16] == other[:16]
+    assert one[16:] != other[16:]
+
+
+def test_a_repeat_gets_its_latest_translation_also_within_a_longer_text(toy_translator):
+    loop = Loop(toy_translator, memory=Memory())
+    assert loop.feed([("the vote", "A"), ("the  vote", "B"), ("the vote", "C")])[1:] == ["A", "B"]
+    assert loop.adapter.serve(["the vote\nthe vote"]) == ["C\nC"]
+
+
+def test_foreign_text_is_left_to_the_base(toy_translator):
+    loop = Loop(toy_translator, **HYBRID)
+    loop.feed(toy.pairs(200))
+    foreign, own = "house of lords and work or leisure", "small house wants work"
+    assert loop.adapter.serve([foreign]) == toy_translator.translate([foreign])
+    assert loop.adapter.serve([own]) != toy_translator.translate([own])
+
+
+def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator, monkeypatch):
+    trained, judged, real = set(), [], gate.judge
+
+    def spy(trial, *rest):
+        trained.update(entry.source for entry in trial.fresh + trial.retried)
+        judged.append(len(trial.held + trial.anchors))
+        assert not trained & {entry.source for entry in trial.held + trial.anchors}
+        return real(trial, *rest)
+
+    monkeypatch.setattr(gate, "judge", spy)
+    loop, pairs = Loop(toy_translator, stages=STAGES, gate=Gate()), toy.pairs(450)
+    frozen = loop.bleu()
+    for stage in pairs[:150] * 2, pairs[150:300], pairs[300:]:
+        loop.feed(stage)
+    assert [verdict.kind for verdict in loop.verdicts] == ["promoted"] * 3
+    assert min(judged) >= 20
+    assert loop.bleu() > frozen + 20
+
+
+def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translator):
+    wild = STAGES.model_copy(update={"learning_rate": 0.2})
+    loop, pairs = Loop(toy_translator, stages=wild, gate=Gate()), toy.pairs(750)
+    frozen = loop.bleu()
+    loop.feed(pairs[:150])
+    assert loop.verdicts[0].kind == "refused"
+    assert "worse than the serving model" in loop.verdicts[0].reason
+    assert loop.adapter.promoted is toy_translator
+    assert len(loop.adapter.standing.ledger.backlog) > 100
+    for first in range(150, 750, 150):
+        loop.feed(pairs[first : first + 150])
+    assert loop.bleu() > frozen + 10
+
+
+@pytest.mark.parametrize("harm", ["shuffled", "swapped", "copied"])
+def test_wrong_pairs_are_set_aside_and_cost_nothing(toy_translator, harm):
+    loop = Loop(toy_translator, **HYBRID)
+    loop.feed(toy.pairs(300))
+    assert sum(map(bool, loop.doubts)) <= 6
+    before, (sources, targets) = loop.bleu(), zip(*toy.pairs(150, seed=4), strict=True)
+    wrong = {
+        "shuffled": (sources, random.Random(0).sample(targets, len(targets))),
+        "swapped": (targets, sources),
+        "copied": (sources, sources),
+    }[harm]
+    loop.feed(list(zip(*wrong, strict=True)))
+    assert sum(map(bool, loop.doubts[300:])) > (
+        25 if harm == "shuffled" else 100
+    )  # in 14 words, chance often matches
+    assert loop.bleu() >= before - 1
+
+
+def test_small_declines_do_not_add_up(toy_translator):
+    loop = Loop(toy_translator, memory=Memory(sentences=0))
+    loop.feed(toy.pairs(200, toy.OLD, seed=2))
+    held, ledger, serving = loop.adapter.past.lessons(0, 200), Ledger(), toy_translator
+    torch.manual_seed(0)
+    drifting = toy_translator.copy()
+    for _ in range(40):
+        for weight in drifting.model.parameters():
+            weight.data *= 0.99
+        models = drifting.copy(), serving, toy_translator
+        if gate.judge(gate.Trial([], [], held, []), models, ledger, Gate()).kind == "promoted":
+            serving = models[0]
+    pairs = [(entry.source, entry.target) for entry in held]
+    base, kept, drifted = (
+        float(torch.cat([reading.losses for reading in read(model, pairs)]).mean())
+        for model in (toy_translator, serving, drifting)
+    )
+    assert kept < base + 0.01 < drifted - 0.1
+
+
+def test_a_stage_of_one_formula_raises_no_alarm(toy_translator):
+    loop = Loop(toy_translator, **HYBRID)
+    loop.feed(toy.pairs(150))
+    loop.feed([("the vote", "le scrutin")] * 200)
+    assert [verdict.kind for verdict in loop.verdicts] == ["promoted", "deferred"]
+    assert not any(loop.doubts[150:])
+
+
+def test_a_stage_discards_sentence_updates(toy_translator):
+    alone = Loop(toy_translator, stages=STAGES)
+    both = Loop(toy_translator, stages=STAGES, online=Online(learning_rate=0.01))
+    pairs = toy.pairs(30)
+    assert alone.feed(pairs, size=1) != both.feed(pairs, size=1)
+    assert len({loop.adapter.learner.translator.weights_sha256() for loop in (alone, both)}) == 1
+
+
+def test_batch_learns_everything_from_the_base(toy_translator):
+    loop, pairs = Loop(toy_translator, stages=STAGES, from_base=True), toy.pairs(60)
+    loop.feed(pairs[:30])
+    loop.feed(pairs[30:])
+    at_once = Loop(toy_translator, stages=STAGES)
+    at_once.feed(pairs)
+    assert loop.adapter.promoted.weights_sha256() == at_once.adapter.promoted.weights_sha256()
