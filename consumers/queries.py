@@ -41,10 +41,18 @@ class Results:
         (row,) = list(self._rows(query)) or [{"recorded": 0, "progress": None}]
         return row["recorded"], Progress.model_validate(row["progress"] or {})
 
-    def outputs(self) -> Iterator[Row]:
+    def outputs(self, standing: bool = False) -> Iterator[Row]:
+        """`standing` leaves out what was retracted."""
         names = ("id", "time", "source", "target", "output", "baseline", "version")
         query = select(*segments.c[names]).where(segments.c.stream == self.stream)
-        return self._rows(query.where(~segments.c.superseded).order_by(segments.c.position))
+        rows = self._rows(
+            query.add_columns(segments.c.position)
+            .where(~segments.c.superseded)
+            .order_by(segments.c.position)
+        )
+        orders = [row for row in self.decisions() if row["kind"] == "retracted"] if standing else []
+        gone_before = {order["reason"]: order["position"] for order in orders}
+        return (row for row in rows if row.pop("position") >= gone_before.get(row["id"], 0))
 
     def test_outputs(self, name: str, version: int | None = None) -> Iterator[Row]:
         """One row for each line of the set, by the last version tested unless another is named."""

@@ -127,4 +127,5 @@ def print_history(run: Run) -> None:
 def print_next_steps(run: Run) -> None:
     folder = shlex.quote(str(run.folder))
     print(f"Next, translate with it: keepup translate --run {folder} < sentences.txt")
+    print(f"see how it went:         keepup dashboard --run {folder}")
     print(f"or see each output:      keepup export --run {folder} --outputs outputs.jsonl")

@@ -26,7 +26,7 @@ def tmx(run: Run, file: Path) -> None:
     from producers.tmx import as_tmx
 
     _catch_up(run)
-    units = map(itemgetter("id", "time", "source", "target"), run.results.outputs())
+    units = map(itemgetter("id", "time", "source", "target"), run.results.outputs(standing=True))
     _write(file, as_tmx(units, run.settings.languages))
 
 

@@ -28,7 +28,7 @@ class Served:
     def __init__(self, run: Run, log: Log | None, version: int | None = None) -> None:
         """A `version` stays as it was made, but for what is retracted. So it does with no log."""
         self._run, self._log, self._fixed = run, log, version
-        self._plan = run.settings.plan
+        self._plan, self._position = run.settings.plan, 0
         self._weights: tuple[str | None, Translator] | None = None
         self._follow(run.checkpoints.latest())
         self.refresh()

@@ -70,7 +70,7 @@ class Decision(BaseModel):
     wall_time: datetime = Field(default_factory=now)
     stage: int
     version: int  # that serves from here on
-    reason: str
+    reason: str  # of a retraction, the segment's id
     # The gate's held-out sentences, and each model's loss per token on them.
     sentences: int | None = None
     candidate_loss: float | None = None

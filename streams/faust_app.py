@@ -121,10 +121,17 @@ def run(cutter: Cutter, log: KafkaLog) -> None:
 
 
 async def _work(app: faust.App, log: KafkaLog, failures: list[BaseException]) -> None:
-    await app.start()
-    while not (failures or app.should_stop or app.crashed):
-        await asyncio.sleep(0.5)
-        log.check()
+    starting = asyncio.ensure_future(app.start())  # a stop that lands in it may keep it from ending
+    try:
+        while not (failures or app.should_stop or app.crashed):
+            await asyncio.sleep(0.5)
+            if starting.done():
+                starting.result()
+                log.check()
+        if starting.done() and not failures:
+            starting.result()
+    finally:
+        starting.cancel()
     raise failures[0] if failures else app.crash_reason or StreamError("Faust stopped")
 
 

@@ -90,5 +90,6 @@ def test_a_retracted_segment_leaves_the_memory_at_once(run):
     assert "last version that never saw it is 1." in said
     assert "MOT" not in translate(run)
     assert "MOT" not in translate(run, "--version", 2)
+    assert keepup("export", "--run", run, "--tmx", "-").count("<tu ") == len(PAIRS) - 1
     assert history(run)[-1]["kind"] == "retracted"
     assert "'nobody'" in attempt("retract", "--run", run, "nobody").refusal()

@@ -10,7 +10,6 @@ from trainer import reading
 from trainer.memory.mixer import Mixer
 from trainer.memory.neighbours import NEIGHBOURS, Evidence, Neighbours
 
-
 # The first corrections are the ones that a user watches for, and too few for the mixer to trust.
 # In a grown memory, leaning towards them lowers accuracy.
 LEAN, GROWN = 4.0, 200  # logits in an empty memory; sentences at which it has faded
