@@ -1,0 +1,121 @@
+"""keepup beside its peers: a stage, one update, one sentence, and a test set after a stage.
+
+    python benchmarks/speed.py HANSARD.tsv.gz
+    python benchmarks/speed.py HANSARD.tsv.gz --random big --size 3000 --epochs 8 --batch 8192
+
+All get the same weights, sentences, threads, batch size and optimiser, and no dropout. They run in
+turn, each in a process of its own; start-up is charged to none. A GPU is used if there is one.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import sacrebleu
+import torch
+from systems import BATCH_TOKENS, PAIR, SYSTEMS
+
+from producers.files import read_rows
+from trainer import formats
+from trainer.model import Transformer
+
+SIZES = {"base": (512, 8, 2048), "big": (1024, 16, 4096)}  # width, heads, inner width
+SINGLES = 20  # sentences
+
+
+def work(system, args):
+    """Seconds for each kind of work, and BLEU before and after the stage."""
+    rows = islice(read_rows([args.file], PAIR), args.skip, args.skip + 2 * args.size)
+    pairs = [(row.source, row.target) for row in rows]
+    stage, test = pairs[: args.size], pairs[args.size :]
+    singles = test[:: max(1, len(test) // SINGLES)]
+
+    def translate(pairs, singly=False):
+        seconds = system.translate([source for source, _ in pairs], singly)
+        return seconds, sacrebleu.corpus_bleu(system.outputs, [[t for _, t in pairs]]).score
+
+    sentence = translate(singles, singly=True)[0] / len(singles)
+    decoding, before = translate(stage)
+    training, preparing = system.train(stage), system.prepare()
+    testing, after = translate(test)
+    seconds = {
+        "Stage": decoding + training + preparing,
+        "One update": system.update(singles) / len(singles),
+        "One sentence": sentence,
+        "Test set after a stage": preparing + testing,
+    }
+    return seconds, f"{before:.2f}, then {after:.2f}"
+
+
+def base_model(args):
+    """With --random, the papers' size, with this model's vocabulary and so its real lengths."""
+    translator = formats.load(args.model, PAIR)
+    if args.random:
+        width, heads, inner = SIZES[args.random]
+        arch = replace(translator.model.arch, width=width, heads=heads, inner_width=inner)
+        table = {"tables.source": torch.empty(len(translator.source.pieces), width)}
+        weights = Transformer(arch, {}).state_dict() | table
+        torch.manual_seed(0)
+        for weight in weights.values():
+            weight.normal_(std=width**-0.5) if weight.ndim == 2 else weight.fill_(1)
+        translator.model = Transformer(arch, weights)
+    return translator
+
+
+def compare(args):
+    names = [name for name in SYSTEMS if not (args.random and name.startswith("Transformers"))]
+    results = {name: [] for name in args.only or names}
+    with tempfile.TemporaryDirectory() as folder:
+        formats.opennmt.save(base_model(args), Path(folder, "base.pt"))
+        for _ in range(args.repeats):
+            for name, runs in results.items():
+                command = [sys.executable, *sys.argv, "--system", name, "--folder", folder]
+                env = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
+                done = subprocess.run(command, env=env, capture_output=True, text=True)
+                if done.returncode:
+                    sys.exit(done.stderr)
+                runs.append(json.loads(Path(folder, "result.json").read_text()))
+                print(name, *runs[-1], file=sys.stderr, flush=True)
+    ours = next(iter(results.values()))
+    print("| |", " | ".join(results), "|\n|---|" + "---|" * len(results))
+    for kind in ours[0][0]:
+        cells = []
+        for runs in results.values():
+            ratios = [run[0][kind] / own[0][kind] for run, own in zip(runs, ours, strict=True)]
+            cells.append(f"{statistics.median(run[0][kind] for run in runs):.3g} s")
+            if runs is not ours:
+                spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+                cells[-1] += f", {statistics.median(ratios):.2f}× ({spread})"
+        print(f"| {kind} |", " | ".join(cells), "|")
+    print(
+        "| BLEU on the stage, then the next |", " | ".join(r[0][1] for r in results.values()), "|"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--random", choices=SIZES, help="random weights of a Transformer this size")
+    parser.add_argument("--skip", type=int, default=1000, help="rows before the stage")
+    parser.add_argument("--size", type=int, default=500)
+    parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--batch", type=int, default=BATCH_TOKENS, help="tokens, in training")
+    parser.add_argument("--peer-batch", type=int, default=4096, help="tokens, in its decoding")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=SYSTEMS)
+    parser.add_argument("--system", choices=SYSTEMS, help=argparse.SUPPRESS)
+    parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.system:
+        result = work(SYSTEMS[args.system](args.folder, args), args)
+        (args.folder / "result.json").write_text(json.dumps(result))
+    else:
+        compare(args)

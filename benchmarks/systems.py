@@ -1,0 +1,243 @@
+"""keepup and its peers, for speed.py. Each method gives the seconds of the work alone."""
+
+import json
+import sys
+import time
+from functools import wraps
+
+import torch
+import torch._dynamo  # the first optimiser imports it; that is start-up
+
+from trainer import formats, hardware
+from trainer.formats import native
+from trainer.learning import Learner
+from trainer.packing import fill_batches
+from trainer.settings import Online, Stages
+
+PAIR = ("en", "fr")
+RATE, SGD_RATE, BATCH_TOKENS = 2e-4, 0.005, 1024
+GPU = torch.cuda.is_available()
+
+
+def clock():
+    if GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def timed(method):
+    @wraps(method)
+    def wrapper(*args):
+        started = clock()
+        method(*args)
+        return clock() - started
+
+    return wrapper
+
+
+class Keepup:
+    def __init__(self, folder, args):
+        self.folder, self.args = folder, args
+        self.learner = Learner(formats.load(str(folder / "base.pt"), PAIR).place())
+        self.learner.translator.translate(["Order."])
+
+    @timed
+    def translate(self, sources, singly):
+        groups = [[source] for source in sources] if singly else [sources]
+        self.outputs = [o for group in groups for o in self.learner.translator.translate(group)]
+
+    @timed
+    def train(self, pairs):
+        args = self.args
+        settings = Stages(learning_rate=RATE, batch_tokens=args.batch, epochs=args.epochs)
+        self.learner.learn_stage(pairs, settings)
+        native.save(self.learner.translator, self.folder)
+
+    @timed
+    def prepare(self):
+        with self.learner.translator.inference():
+            pass
+
+    @timed
+    def update(self, pairs):
+        for pair in pairs:
+            self.learner.learn_sentence(pair, Online(optimizer="sgd", learning_rate=SGD_RATE))
+
+
+class Transformers:
+    """Trains with Transformers, and translates with CTranslate2 in int8."""
+
+    def __init__(self, folder, args):
+        import ctranslate2
+        import transformers
+
+        hardware.keep_freed_memory()
+        self.folder, self.args, self.device = folder, args, "cuda" if GPU else "cpu"
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
+        self.model = transformers.T5ForConditionalGeneration.from_pretrained(args.model)
+        self.model.to(self.device).eval()  # no dropout
+        self.prefix = self.model.config.task_specific_params["translation_en_to_fr"]["prefix"]
+        self.bf16 = hardware.uses_bf16(self.model.device, "auto")
+        self.model.save_pretrained(folder / "trained")
+        self.tokenizer.save_pretrained(folder / "trained")
+        self.prepare()
+        threads = torch.get_num_threads()
+        self.for_one = ctranslate2.Translator(
+            str(folder / "ct2"), self.device, intra_threads=threads
+        )
+        self.translate(["Order."], True)
+
+    @timed
+    def prepare(self):
+        import ctranslate2
+
+        converter = ctranslate2.converters.TransformersConverter(str(self.folder / "trained"))
+        converted = converter.convert(str(self.folder / "ct2"), quantization="int8", force=True)
+        # A thread for each batch is quicker than all threads on one.
+        workers = 1 if GPU else torch.get_num_threads()
+        self.engine = ctranslate2.Translator(
+            converted, self.device, inter_threads=workers, intra_threads=1
+        )
+
+    @timed
+    def translate(self, sources, singly):
+        tokenizer = self.tokenizer
+        pieces = [[*tokenizer.tokenize(self.prefix + source), "</s>"] for source in sources]
+        options = {"beam_size": 1, "max_batch_size": 1024, "batch_type": "tokens"}
+        groups = [[each] for each in pieces] if singly else [pieces]
+        engine = self.for_one if singly else self.engine
+        found = [r for group in groups for r in engine.translate_batch(group, **options)]
+        self.outputs = [
+            tokenizer.decode(tokenizer.convert_tokens_to_ids(r.hypotheses[0])) for r in found
+        ]
+
+    @timed
+    def train(self, pairs):
+        optimizer = torch.optim.Adam(self.model.parameters(), RATE, (0.9, 0.98), fused=True)
+        lengths = [len(ids) for ids in self.tokenizer([t for _, t in pairs]).input_ids]
+        order = sorted(range(len(pairs)), key=lengths.__getitem__)
+        batches = list(fill_batches(order, lengths, self.args.batch, padded=False))
+        torch.manual_seed(0)
+        for _ in range(self.args.epochs):
+            for index in torch.randperm(len(batches)):
+                self._step([pairs[i] for i in batches[index]], optimizer)
+        self.model.save_pretrained(self.folder / "trained")
+
+    @timed
+    def update(self, pairs):
+        optimizer = torch.optim.SGD(self.model.parameters(), SGD_RATE, fused=True)
+        for pair in pairs:
+            self._step([pair], optimizer)
+
+    def _step(self, pairs, optimizer):
+        sources, targets = [self.prefix + s for s, _ in pairs], [t for _, t in pairs]
+        batch = self.tokenizer(sources, text_target=targets, padding=True, return_tensors="pt")
+        batch["labels"][batch["labels"] == self.tokenizer.pad_token_id] = -100
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
+            loss = self.model(**batch.to(self.device), use_cache=False).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+class OpenNmt:
+    """Through its commands, of which only the inner loops are timed: loading is free."""
+
+    def __init__(self, folder, args):
+        from onmt.trainer import Trainer
+        from onmt.translate.translator import Inference
+
+        self.folder, self.args, self.checkpoint = folder, args, folder / "peer.pt"
+        checkpoint = torch.load(folder / "base.pt")  # it takes dropout from here
+        checkpoint["opt"].dropout = checkpoint["opt"].attention_dropout = [0.0]
+        torch.save(checkpoint, self.checkpoint)
+        train = Trainer.train
+        Trainer.train = lambda own, batches, *rest, **options: train(
+            own, self._counted(batches), *rest, **options
+        )
+        self._time(Inference, "_translate")
+        self._time(Trainer, "train")
+
+    def _time(self, owner, name):
+        original = getattr(owner, name)
+
+        def wrapper(*args, **kwargs):
+            started = clock()
+            result = original(*args, **kwargs)
+            self.seconds = clock() - started
+            return result
+
+        setattr(owner, name, wrapper)
+
+    def translate(self, sources, singly):
+        from onmt.bin import translate
+
+        size = ("sents", "1") if singly else ("tokens", str(self.args.peer_batch))
+        sys.argv[1:] = [
+            *("-config", str(self.folder / "base.pt.yaml"), "-model", str(self.checkpoint)),
+            *("-src", self._write("source", sources), "-output", str(self.folder / "output")),
+            *("-beam_size", "1", "-max_length_ratio", "3", "-batch_type", size[0]),
+            *("-batch_size", size[1], *(("-gpu", "0", "-precision", "fp16") if GPU else ())),
+        ]
+        translate.main()
+        self.outputs = (self.folder / "output").read_text("utf-8").splitlines()
+        return self.seconds
+
+    def train(self, pairs):
+        options = {"optim": "adam", "adam_beta2": 0.98, "learning_rate": RATE}
+        options |= {"batch_type": "tokens", "batch_size": self.args.batch}
+        seconds = self._train(pairs, self.args.epochs, options)
+        next(self.folder.glob("opennmt_step_*.pt")).replace(self.checkpoint)
+        return seconds
+
+    def prepare(self):
+        return 0
+
+    def update(self, pairs):
+        options = {"optim": "sgd", "learning_rate": SGD_RATE, "batch_type": "sents"}
+        return self._train(pairs, 1, options | {"batch_size": 1, "keep_checkpoint": 0})
+
+    def _train(self, pairs, epochs, options):
+        from onmt.bin import train
+
+        self._left = len(pairs) * epochs
+        text = json.loads((self.folder / "base.pt.yaml").read_text())
+        corpus = {key: text[key] for key in ("transforms", "src_prefix", "src_suffix")}
+        for side, lines in zip(("src", "tgt"), zip(*pairs, strict=True), strict=True):
+            corpus[f"path_{side}"] = self._write(side, lines)
+        config = {key: text[key] for key in ("src_subword_model", "tgt_subword_model")} | {
+            "data": {"stage": corpus | {"tgt_prefix": "", "tgt_suffix": ""}},
+            "src_vocab": corpus["path_src"],  # required, and unused with train_from
+            "share_vocab": True,
+            "train_from": str(self.checkpoint),
+            "save_model": str(self.folder / "opennmt"),
+            "bucket_size": len(pairs),
+            "reset_optim": "all",
+            "decay_method": "none",
+            "max_grad_norm": 1,
+            "normalization": "tokens",
+            "dropout": [0.0],
+            "attention_dropout": [0.0],
+            "num_workers": 0,
+            "seed": 1,
+            **({"gpu_ranks": [0], "model_dtype": "fp16"} if GPU else {}),
+        }
+        sys.argv[1:] = ["-config", self._write("train.yaml", [json.dumps(config | options)])]
+        train.main()
+        return self.seconds
+
+    def _counted(self, batches):
+        """Its single_pass option never stops."""
+        for batch in batches:
+            yield batch
+            self._left -= len(batch[0]["srclen"])
+            if self._left <= 0:
+                return
+
+    def _write(self, name, lines):
+        (self.folder / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+        return str(self.folder / name)
+
+
+SYSTEMS = {"keepup": Keepup, "Transformers+CTranslate2": Transformers, "OpenNMT-py": OpenNmt}
