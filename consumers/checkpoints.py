@@ -72,8 +72,12 @@ class Checkpoints:
         self._prune([*earlier, Checkpoint(folder, state)], wanted)
 
     def _prune(self, every: list[Checkpoint], wanted: Set[int]) -> None:
-        stage_ends = sorted({c.version for c in every if c.made_by_a_stage}, reverse=True)
-        kept = {*stage_ends[: self.keep_versions], *wanted}
+        ends = sorted((c for c in every if c.made_by_a_stage), key=lambda c: c.version)
+        # Many versions may differ only in their memory, and must not push out earlier weights.
+        by_weights = {c.state.progress.weights_sha256: c.version for c in ends}
+        kept = {*wanted}
+        for versions in {c.version for c in ends}, by_weights.values():
+            kept.update(sorted(versions, reverse=True)[: self.keep_versions])
         for checkpoint, following in pairwise(every[:-1]):
             if checkpoint.version in kept and following.version != checkpoint.version:
                 remove(checkpoint.folder / OPTIMIZER)

@@ -55,7 +55,7 @@ class Adapter:
         self.calibration = Calibration(self.base.model.device)
         if mixer_state:
             self.calibration.restore(mixer_state)
-        self.mixer_at_version = self.calibration.state()
+        self.mixer_at_version = self.parts.memory and self.calibration.state()
 
     @property
     def standing(self) -> Standing:
@@ -83,9 +83,7 @@ class Adapter:
         readings = read(translator, pairs) if parts.memory or parts.gate else [None] * len(pairs)
         found: list[str | None] = [None] * len(pairs)
         if parts.gate:
-            losses = [mean_loss(reading) for reading in readings]
-            found = doubts(translator, pairs, losses, standing.losses)
-            standing.losses.extend([x for x, d in zip(losses, found, strict=True) if x and not d])
+            found = doubts(translator, pairs, list(map(mean_loss, readings)), standing)
         entries = [
             Entry(standing.count + i, *lesson, sound=not found[i])
             for i, lesson in enumerate(lessons)
@@ -172,6 +170,9 @@ class Adapter:
         if trial and parts.gate:
             models = candidate, self.promoted, self.base
             verdict = gate.judge(trial, models, standing.ledger, parts.gate)
+            if verdict.kind == "promoted" and verdict.candidate_loss and verdict.incumbent_loss:
+                share = verdict.candidate_loss / verdict.incumbent_loss
+                standing.losses.values = [round(x * share, 3) for x in standing.losses.values]
         if outcome.changed_weights and (not verdict or verdict.kind == "promoted"):
             self.promoted = candidate
         return outcome, verdict
@@ -184,7 +185,7 @@ class Adapter:
     def _new_version(self) -> None:
         self.standing.version = self.standings.last_version = self.standings.last_version + 1
         self.standings.at_version = self.standing.model_copy(deep=True)
-        self.mixer_at_version = self.calibration.state()
+        self.mixer_at_version = self.parts.memory and self.calibration.state()
 
     def _seed(self, ordinal: int) -> int:
         return (self.parts.seed << 40) + ordinal

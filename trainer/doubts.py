@@ -1,16 +1,16 @@
-"""Pairs that are plainly wrong. Each is judged alone, against what was usual before it."""
+"""Pairs that are plainly wrong. Each is judged by itself, and by what came before it."""
 
 import math
 from collections.abc import Sequence
 
 from trainer.memory.store import words
 from trainer.reading import Reading, read
-from trainer.standing import Recent
+from trainer.standing import Standing
 from trainer.translator import Pair, Translator
 
 SUSPECT_LOSS = 2.0  # per token; below it, the model all but agrees with the pair
 TIMES_USUAL = 1.5  # a model that is always at a loss can't tell
-BETTER_REVERSED = 0.6
+RUN, RUN_DOUBTS = 30, 4  # with this many doubts among the last so many pairs
 IDIOM = 4  # words and marks; so short a target may rightly owe nothing to its source
 
 
@@ -34,17 +34,30 @@ def mean_loss(reading: Reading | None) -> float:
 
 
 def doubts(
-    translator: Translator, pairs: Sequence[Pair], losses: Sequence[float], usual: Recent
+    translator: Translator, pairs: Sequence[Pair], losses: Sequence[float], standing: Standing
 ) -> list[str | None]:
+    """For the pairs that come next. Notes what it found in the standing."""
+    median = standing.losses.quantile(0.5, otherwise=0)
     found = [plain_doubt(translator, *pair) for pair in pairs]
-    median = usual.quantile(0.5)
-    floor = max(SUSPECT_LOSS, TIMES_USUAL * (median or 0))
-    suspects = [i for i, loss in enumerate(losses) if loss > floor and not found[i]]
-    trials = [pair for i in suspects for pair in (pairs[i][::-1], (".", pairs[i][1]))]
-    tried = [mean_loss(reading) or math.inf for reading in read(translator, trials)]
-    for i, backwards, unaided in zip(suspects, tried[::2], tried[1::2], strict=True):
-        if backwards < BETTER_REVERSED * losses[i]:
-            found[i] = "the languages are swapped"
-        elif median is not None and unaided < losses[i] and len(words(pairs[i][1])) > IDIOM:
-            found[i] = "the target does not translate the source"
+
+    def examine(suspects: list[int], helped_below: float, swapped_below: float) -> None:
+        suspects = [i for i in suspects if not found[i]]
+        trials = [pair for i in suspects for pair in (pairs[i][::-1], (".", pairs[i][1]))]
+        tried = [mean_loss(reading) or math.inf for reading in read(translator, trials)]
+        for i, backwards, unaided in zip(suspects, tried[::2], tried[1::2], strict=True):
+            if backwards < swapped_below * losses[i]:
+                found[i] = "the languages are swapped"
+            elif median and losses[i] > helped_below * unaided:
+                found[i] = "the target does not translate the source"
+
+    idiom = [len(words(target)) <= IDIOM for _, target in pairs]
+    floor = max(SUSPECT_LOSS, TIMES_USUAL * median)
+    examine([i for i, loss in enumerate(losses) if loss > floor and not idiom[i]], 1, 0.6)
+    # Wrong pairs come in runs, as from a file that is off by a line. A pair there must earn trust.
+    flags = standing.doubted + [bool(doubt) for doubt in found]
+    ends = range(len(standing.doubted), len(flags))
+    in_a_run = [sum(flags[max(0, end - RUN) : end]) >= RUN_DOUBTS for end in ends]
+    examine([i for i, loss in enumerate(losses) if in_a_run[i] and loss > median], 0.5, 1)
+    standing.doubted = flags[-RUN:]
+    standing.losses.extend([x for x, doubt in zip(losses, found, strict=True) if x and not doubt])
     return found

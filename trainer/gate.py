@@ -71,8 +71,11 @@ def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: 
         or _clearly_worse(candidate, incumbent, "errors"),
         "worse than the base model": _excess(candidate, base, "loss")[0] > MOST_SLIP / 10
         or _clearly_worse(candidate, base, "errors"),
-        "worse than the base model on older sentences": any(
-            _clearly_worse(candidate[old], base[old], measure) for measure in ("loss", "errors")
+        # The stage's own sentences would favour a model that had learned a stage of bad pairs.
+        "worse on older sentences": any(
+            _clearly_worse(candidate[old], other[old], measure, leeway)
+            for other, leeway in ((base, 0), (incumbent, 2 * MOST_SLIP))
+            for measure in ("loss", "errors")
         ),
     }
     refusal = next((reason for reason, failed in checks.items() if failed), None)
@@ -90,7 +93,7 @@ def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: 
     sums, tokens = (candidate, incumbent, base), max(base["tokens"].sum(), 1)
     means = [float(np.nan_to_num(each["loss"].sum() / tokens, nan=1e9)) for each in sums]
     figures = "loss {:.3f}, serving {:.3f}, base {:.3f}".format(*means)
-    reason = f"{refusal or 'passed'} on {len(pairs)} held-out sentences: {figures}"
+    reason = f"{refusal or 'passed'} ({len(pairs)} held-out sentences: {figures})"
     return Verdict("refused" if refusal else "promoted", reason, len(pairs), *means)
 
 
@@ -111,6 +114,6 @@ def _excess(one: np.ndarray, other: np.ndarray, measure: str) -> tuple[float, fl
     return float(by_sentence.sum() / tokens), float(spread / tokens)
 
 
-def _clearly_worse(one: np.ndarray, other: np.ndarray, measure: str) -> bool:
+def _clearly_worse(one: np.ndarray, other: np.ndarray, measure: str, leeway: float = 0) -> bool:
     excess, error = _excess(one, other, measure)
-    return excess > 2 * error + MOST_SLIP / 5
+    return excess > 2 * error + MOST_SLIP / 5 + leeway

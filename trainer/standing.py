@@ -15,9 +15,9 @@ class Recent(BaseModel):
     def extend(self, values: list[float]) -> None:
         self.values = [*self.values, *(round(value, 3) for value in values)][-RECENT:]
 
-    def quantile(self, share: float) -> float | None:
+    def quantile(self, share: float, otherwise: float) -> float:
         if len(self.values) < USUAL_FROM or share >= 1:
-            return None
+            return otherwise
         return sorted(self.values)[int(share * len(self.values))]
 
 
@@ -42,6 +42,7 @@ class Standing(BaseModel):
     ledger: Ledger = Ledger()
     novelties: Recent = Recent()
     losses: Recent = Recent()  # per token, of sound pairs
+    doubted: list[bool] = []  # of the last few pairs
 
     def past(self, store: Store, position: float = float("inf")) -> Past:
         edges = [0, *(edge for gap in self.gaps for edge in gap), self.count]

@@ -1,5 +1,6 @@
 """The system as it is served: a model, its memory, and the base for text that is foreign to it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -45,8 +46,8 @@ class System:
         known = {i: target for i, text in enumerate(texts) if (target := pasts[i].repeat(text))}
         recalls = {i: recall(t, pasts[i], settings) for i, t in enumerate(texts) if i not in known}
         # Nothing was learned about such text, and adapting can only have cost the model there.
-        usual = self.standing.novelties.quantile(1 - settings.strange)
-        strange = [i for i, r in recalls.items() if usual is not None and r.novelty > usual]
+        usual = self.standing.novelties.quantile(1 - settings.strange, math.inf)
+        strange = [i for i, r in recalls.items() if r.novelty > usual and not r.in_hand]
         known |= zip(strange, self.frozen([texts[i] for i in strange]), strict=True)
         split = {i: self.translator.parts(texts[i], decoding) for i in recalls if i not in known}
         done, waiting = {}, {}

@@ -75,9 +75,9 @@ class Translator:
 
     def translate(self, texts: Sequence[str], decoding: Decoding = GREEDY) -> list[str]:
         split = [self.parts(text, decoding) for text in texts]
-        unique = list(dict.fromkeys(part.strip() for each in split for part in each))
+        unique = list(dict.fromkeys(p.strip() for each in split for p in each if p.strip()))
         outputs = dict(zip(unique, self.translate_parts(unique, decoding), strict=True))
-        return [joined(each, [outputs[part.strip()] for part in each]) for each in split]
+        return [joined(each, [outputs.get(p.strip(), "") for p in each]) for each in split]
 
     def parts(self, text: str, decoding: Decoding) -> list[str]:
         longest = min(LONGEST_PART, self.model.arch.longest_sequence // 2)
@@ -86,9 +86,10 @@ class Translator:
     def translate_parts(
         self, texts: Sequence[str], decoding: Decoding, advisor: search.Advisor | None = None
     ) -> list[str]:
+        # A text with nothing to read stands in as one unknown piece, and its output is dropped.
         pieces = [self.split_source(text) for text in texts]
-        found = self.search([self.source.frame(each) for each in pieces], decoding, advisor)
-        spare = advisor.spare if advisor else ()
+        sources = [self.source.frame(each or [self.source.unknown]) for each in pieces]
+        found, spare = self.search(sources, decoding, advisor), advisor.spare if advisor else ()
         return [self.target.text(i, spare) if p else "" for p, i in zip(pieces, found, strict=True)]
 
     def split_source(self, text: str) -> list[str]:

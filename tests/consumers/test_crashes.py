@@ -17,7 +17,7 @@ STEPS = {
     "before the base is kept": ("trainer.formats:native", "save", 1),
     "before the batches": ("streams.cutting:Cutter", "publish", 1),
     "between scoring and learning": ("trainer.learning:Learner", "_prepare", 3),
-    "within an update": ("trainer.learning:Learner", "_step", 30),
+    "within an update": ("trainer.learning:Learner", "_step", 12),
     "before a stage's report": ("consumers:reports", "stage_report", 2),
     "between tests": ("consumers:reports", "run_test", 3),
     "before the index is durable": ("consumers.seen:Seen", "commit", 2),

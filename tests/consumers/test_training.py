@@ -161,3 +161,12 @@ def test_the_effort_on_what_was_shown_is_recorded(toy_translator, tmp_path):
     pipeline = Pipeline(tmp_path, toy_translator)
     pipeline.send({"source": "the red house", "target": "le rouge chambre", "shown": "le maison"})
     assert pipeline.rows(select(tables.segments.c.shown_edits)) == [(2,)]
+
+
+def test_versions_of_the_memory_alone_do_not_push_out_earlier_weights(toy_translator, tmp_path):
+    pipeline, pairs = Pipeline(tmp_path, toy_translator, strategy="hybrid"), toy.pairs(250)
+    for stage in pairs[:120], pairs[120:240], *zip(pairs[240:245]):
+        pipeline.send(*stage)
+    assert pipeline.checkpoints.versions() == [0, 1, 5, 6, 7]
+    files = [kept.folder / "weights.safetensors" for kept in pipeline.checkpoints.all()]
+    assert len({file.stat().st_ino for file in files}) == 2

@@ -44,7 +44,7 @@ def test_hybrid_is_the_default_and_gains(learned):
     assert now["new_scores"]["gain"] > 10
     assert now["second_uses"]["words"] > 0
     assert [row["kind"] for row in history(learned[0])] == ["promoted", "promoted"]
-    assert "promoted: passed on" in keepup("history", "--run", learned[0])
+    assert "promoted: passed (" in keepup("history", "--run", learned[0])
 
 
 def test_terms_are_counted_as_in_the_paper(learned):

@@ -97,6 +97,9 @@ def test_foreign_text_is_left_to_the_base(toy_translator):
     foreign, own = "house of lords and work or leisure", "small house wants work"
     assert loop.adapter.serve([foreign]) == toy_translator.translate([foreign])
     assert loop.adapter.serve([own]) != toy_translator.translate([own])
+    loop.adapter.translate([Lesson("live", "the lords", "le chambre", confirmed=True)])
+    loop.adapter.update()
+    assert loop.adapter.serve([foreign]) != toy_translator.translate([foreign])
 
 
 def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator, monkeypatch):
@@ -144,9 +147,7 @@ def test_wrong_pairs_are_set_aside_and_cost_nothing(toy_translator, harm):
         "copied": (sources, sources),
     }[harm]
     loop.feed(list(zip(*wrong, strict=True)))
-    assert sum(map(bool, loop.doubts[300:])) > (
-        25 if harm == "shuffled" else 100
-    )  # in 14 words, chance often matches
+    assert sum(map(bool, loop.doubts[300:])) > 120
     assert loop.bleu() >= before - 1
 
 

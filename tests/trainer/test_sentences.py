@@ -34,7 +34,7 @@ def test_a_long_text_is_translated_to_its_end(toy_translator):
 
 
 def test_every_sentence_of_a_paragraph_reaches_the_model(toy_translator, monkeypatch):
-    monkeypatch.setattr(toy_translator, "search", lambda sources, _: [[4]] * len(sources))
+    monkeypatch.setattr(toy_translator, "search", lambda sources, *_: [[4]] * len(sources))
     word = toy_translator.target.text([4])
     text = "The house reads the bill. " * 200
     assert toy_translator.translate([text], Decoding()) == [" ".join([word] * 200)]

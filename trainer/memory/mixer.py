@@ -1,6 +1,7 @@
 """A tiny network that weighs the memory's evidence against the model, and learns how as it goes."""
 
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,9 +77,13 @@ class Calibration:
     def __init__(self, device: torch.device) -> None:
         self.mixer = Mixer.prior().to(device)
         self._learner = deepcopy(self.mixer)
-        self._optimizer = torch.optim.Adam(self._learner.parameters(), RATE, fused=True)
         self.waiting: list[Example] = []
         self.steps = 0
+
+    @cached_property
+    def _optimizer(self) -> torch.optim.Optimizer:
+        """Made late, since a process's first optimiser takes seconds to import."""
+        return torch.optim.Adam(self._learner.parameters(), RATE, fused=True)
 
     def learn(self, before: int, seed: int) -> None:
         """Learns the examples that wait, up to an ordinal."""

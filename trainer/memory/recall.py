@@ -14,6 +14,7 @@ from trainer.settings import Memory
 
 HITS = 4  # latest uses of each word, pair and triple of words
 LEAST_SPAN = 1000  # sentences; in a younger memory, an unseen word still counts as this rare
+JUST_NOW = 100  # sentences
 OLD, OLD_WITHIN = 2, 8  # sentences from before the window, which the model must read again; rank
 
 
@@ -29,17 +30,20 @@ class Recall:
     matches: list[Match]  # best first
     novelty: float  # grows with the share of words, and of pairs of words, never seen
     size: int  # of the memory
+    in_hand: bool  # a live edit has just brought one of its words
 
 
 def recall(source: str, past: Past, settings: Memory) -> Recall:
     own, size = words(source), max(past.age(0), LEAST_SPAN)
     scores: dict[int, float] = defaultdict(float)
     rarest: dict[int, float] = defaultdict(float)
-    unseen = 0.0
+    unseen, introducers = 0.0, set()
     for gram in grams(source):
         if hits := past.with_gram(gram, HITS):
             # How far back the last few uses lie tells a word's rarity, with no counts to keep.
             rarity = math.log1p((past.age(hits[-1]) if len(hits) == HITS else size) / len(hits))
+            if len(gram) == 1 and len(hits) < HITS and past.age(hits[-1]) <= JUST_NOW:
+                introducers.update(hits)
             for rank, ordinal in enumerate(hits):
                 scores[ordinal] += rarity / (1 + rank / 2)
                 rarest[ordinal] = max(rarest[ordinal], rarity)
@@ -57,4 +61,5 @@ def recall(source: str, past: Past, settings: Memory) -> Recall:
                 score, rarity = math.log1p(scores[ordinal]), min(rarest[ordinal], 9)
                 features = (min(math.log(age), 9) / 4, 2 * overlap, score / 2, rarity / 4)
                 matches.append(Match(entry, past.store_of(ordinal), recent, features))
-    return Recall(matches, unseen / (sum(map(str.isalnum, own)) + 4), past.age(0))
+    in_hand = any(m.entry.confirmed and m.entry.ordinal in introducers for m in matches)
+    return Recall(matches, unseen / (sum(map(str.isalnum, own)) + 4), past.age(0), in_hand)
