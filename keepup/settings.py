@@ -27,6 +27,7 @@ from producers.languages import parse_pair
 from streams.connection import Security
 from streams.cutting import Rule
 from trainer.settings import (
+    EPOCHS,
     Decoding,
     Gate,
     Memory,
@@ -131,6 +132,9 @@ class Settings(Section):
         }
         if self.strategy == "batch" and "gate" in chosen:
             raise RunError("gate: `batch` learns everything, and leaves nothing to judge it by")
+        if "stages" in chosen:
+            epochs = self.stages.epochs or (1 if "memory" in chosen else EPOCHS)
+            chosen["stages"] = self.stages.model_copy(update={"epochs": epochs})
         gentle = "memory" in chosen and self.stages.learning_rate is None
         return Parts(
             **chosen,

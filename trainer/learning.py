@@ -14,7 +14,7 @@ from trainer import hardware
 from trainer.errors import ModelError
 from trainer.loss import cross_entropy
 from trainer.packing import Ids, fill_batches, pack
-from trainer.settings import Online, Stages, Training
+from trainer.settings import EPOCHS, Online, Stages, Training
 from trainer.translator import Pair, Translator
 
 Example = tuple[Ids, Ids]
@@ -70,10 +70,13 @@ class Learner:
     ) -> Outcome:
         """`pace` multiplies the rate."""
         examples, outcome = self._prepare(pairs, settings, seed)
-        optimizer = self._optimizer(settings, STAGE_RATES, pace)
+        epochs = settings.epochs or EPOCHS
+        # The default is the distance for a whole stage: more of it in more passes only overshoots.
+        rates = {name: rate / epochs for name, rate in STAGE_RATES.items()}
+        optimizer = self._optimizer(settings, rates, pace)
         shuffler = random.Random(seed)
         lengths = [len(target) - len(self.translator.target.prefix) for _, target in examples]
-        for epoch in range(settings.epochs):
+        for epoch in range(epochs):
             order = sorted(range(len(examples)), key=lambda i: (lengths[i], shuffler.random()))
             batches = list(fill_batches(order, lengths, settings.batch_tokens, padded=False))
             shuffler.shuffle(batches)
@@ -81,7 +84,7 @@ class Learner:
                 group = batches[first : first + settings.accumulation]
                 chosen = [[examples[index] for index in batch] for batch in group]
                 self._step(chosen, optimizer, settings, outcome)
-                on_step((epoch + (first + len(group)) / len(batches)) / settings.epochs)
+                on_step((epoch + (first + len(group)) / len(batches)) / epochs)
         return outcome
 
     def learn_sentence(self, pair: Pair, settings: Online, seed: int = 0) -> Outcome:

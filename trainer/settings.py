@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Rate = Annotated[float, Field(gt=0, le=10)]
+EPOCHS = 2
 Precision = Literal["auto", "fp32", "bf16"]
 
 
@@ -53,8 +54,8 @@ class Training(Part):
 class Stages(Training):
     optimizer: Literal["sgd", "adam", "adagrad", "rmsprop"] = "adam"
     """`sgd`, `adam`, `adagrad` or `rmsprop`; it starts afresh at each stage."""
-    epochs: PositiveInt = 1
-    """Passes over each stage."""
+    epochs: PositiveInt | None = None
+    """Passes over each stage. Unset, there are 2, or 1 beside a memory."""
     batch_tokens: PositiveInt = 1024
     """Target tokens in a batch."""
     accumulation: PositiveInt = 1
