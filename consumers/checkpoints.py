@@ -72,7 +72,9 @@ class Checkpoints:
         self._prune([*earlier, Checkpoint(folder, state)], wanted)
 
     def _prune(self, every: list[Checkpoint], wanted: Set[int]) -> None:
-        ends = sorted((c for c in every if c.made_by_a_stage), key=lambda c: c.version)
+        ends = sorted(
+            (c for c in every if c.version and c.made_by_a_stage), key=lambda c: c.version
+        )
         # Many versions may differ only in their memory, and must not push out earlier weights.
         by_weights = {c.state.progress.weights_sha256: c.version for c in ends}
         kept = {*wanted}

@@ -27,6 +27,10 @@ def empty(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape))
 
 
+def dropped(x: Tensor, share: float) -> Tensor:
+    return F.dropout(x, share) if share else x  # a decoding step would call it 25 times
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if torch.is_inference_mode_enabled() and sparse.pays(x):
         if (out := narrow.product(x, weight, bias)) is not None:
@@ -45,6 +49,8 @@ class Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
 
+    __call__ = forward  # past the machinery of hooks, which is a tenth of a decoding step
+
 
 class Norm(nn.Module):
     def __init__(self, arch: Architecture) -> None:
@@ -55,8 +61,10 @@ class Norm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.bias is None:
-            return F.rms_norm(x, self.weight.shape, self.weight, self.eps)
+            return torch.rms_norm(x, x.shape[-1:], self.weight, self.eps)
         return F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
+
+    __call__ = forward
 
 
 class FeedForward(nn.Module):
@@ -80,12 +88,14 @@ class FeedForward(nn.Module):
             if len(cells) < SPARSE_BELOW * inner.numel():
                 active = sparse.Pattern(cells, *inner.shape)
                 values = inner.detach().take(cells)
+                if not torch.is_grad_enabled():
+                    return active.times(dropped(values, dropout), self.down)
                 values = sparse.LinearCells.apply(values, active, x, self.up.weight, self.up.bias)
-                return sparse.Product.apply(F.dropout(values, dropout), active, self.down)
+                return sparse.Product.apply(dropped(values, dropout), active, self.down)
         inner = ACTIVATIONS[self.activation](inner)
         if self.gate is not None:
             inner = inner * self.gate(x)
-        return F.dropout(inner, dropout) @ self.down
+        return dropped(inner, dropout) @ self.down
 
 
 @dataclass
@@ -166,7 +176,7 @@ class Attention(nn.Module):
                 queries, memory.keys, memory.values, bias, dropout, scale=scale
             )
         else:
-            weights = F.dropout((queries * scale @ memory.keys.mT + bias).softmax(-1), dropout)
+            weights = dropped((queries * scale @ memory.keys.mT + bias).softmax(-1), dropout)
             mixed = weights @ memory.values + torch.einsum("bhqk,qkd->bhqd", weights, offsets)
         return self.out(sight.layout.unpad(mixed.transpose(1, 2)))
 
@@ -190,7 +200,7 @@ class Layer(nn.Module):
         dropout: float,
     ) -> Tensor:
         def residual(x: Tensor, norm: Norm, block: Callable[..., Tensor], *args: object) -> Tensor:
-            x = x + F.dropout(block(x if self.post_norm else norm(x), *args, dropout), dropout)
+            x = x + dropped(block(x if self.post_norm else norm(x), *args, dropout), dropout)
             return norm(x) if self.post_norm else x
 
         x = residual(x, self.attention_norm, self.attention.to_self, sight, table, past)

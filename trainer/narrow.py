@@ -45,8 +45,8 @@ def product(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor | None:
         logits = _OPS.linear_dynamic(x, copy, False)
         likely = top(logits if bias is None else logits + bias, EXACT)[1]
         out = logits.scatter_(1, likely, (matrix[likely] @ x[:, :, None])[..., 0])
-    elif copy is not None and len(x) <= MOST_ROWS:
-        out = _OPS.linear_dynamic_fp16(x, copy)
+    elif copy is not None and x.shape[0] <= MOST_ROWS:
+        out = _OPS.linear_dynamic_fp16.default(x, copy)
     else:
         return None
     return out if bias is None else out.add_(bias)

@@ -29,9 +29,9 @@ class Pattern:
 
     def __init__(self, cells: Tensor, height: int, width: int) -> None:
         self.height, self.width = height, width
-        self.rows = torch.from_numpy(cells.numpy() // width)
-        self.columns = cells - self.rows * width
-        self.row_starts = torch.searchsorted(self.rows, torch.arange(height))
+        rows, columns = np.divmod(cells.numpy(), width)
+        starts = rows.searchsorted(np.arange(height))
+        self.rows, self.columns, self.row_starts = map(torch.from_numpy, (rows, columns, starts))
 
     @cached_property
     def _by_column(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -62,7 +62,7 @@ def unbroken(request, toy_options, tmp_path_factory):
     stream = toy.write(folder / "stream.tsv", toy.pairs(45))
     test = toy.write(folder / "test.tsv", toy.pairs(10, seed=5))
     command = ["replay", stream, *toy_options, *STRATEGIES[request.param], "--stage", 12]
-    command += ["--test", f"held={test}", "--set", "test_every=1"]
+    command += ["--test", f"held={test}", "--set=test_every=1", "--set=dashboard.enabled=false"]
     keepup(*command, "--run", folder / "run")
     return command, result(folder / "run"), outputs(folder / "run", "--test", "held")
 

@@ -1,5 +1,6 @@
 """The command line in real processes, forked from one that has done the slow imports."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -64,6 +65,8 @@ class Process:
 
 def _main(arguments, files, env, before):
     from keepup import cli
+
+    gc.freeze()  # or the first collection copies all that was imported before the fork
 
     for descriptor, file in enumerate(files):
         os.dup2(os.open(file, os.O_RDWR), descriptor)

@@ -1,5 +1,6 @@
 """T5 and Marian in and out, with Transformers as the oracle."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -8,7 +9,7 @@ import torch
 
 from tests.support import oracles
 from tests.support.oracles import SOURCES, transformers_logits, transformers_model
-from trainer import formats
+from trainer import formats, narrow
 from trainer.errors import ModelError
 from trainer.formats import huggingface, opennmt
 from trainer.learning import Learner
@@ -91,6 +92,16 @@ def test_t5_small_learns_characters_that_it_lacks():
     assert translator.model.logits(states).argmax(1).max() < known  # growth alone upsets nothing
     Learner(translator).learn_stage(pairs, Stages(learning_rate=1e-3, epochs=15))
     assert translator.translate([pairs[0][0]]) == [pairs[0][1]]
+
+
+def test_narrow_weights_change_no_output_and_follow_an_update():
+    exact = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
+    quick, lines = replace(exact.copy(), narrow=narrow.AVAILABLE), oracles.ENGLISH[:8]
+    before = quick.translate(lines)
+    assert before == exact.translate(lines)
+    for translator in (exact, quick):
+        Learner(translator).learn_stage([(lines[0], "Non.")], Stages(learning_rate=5e-3))
+    assert before != quick.translate(lines) == exact.translate(lines)
 
 
 def test_t5_small_refuses_a_pair_that_it_was_not_trained_on():
