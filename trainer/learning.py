@@ -123,7 +123,7 @@ class Learner:
             case "adam":
                 return torch.optim.Adam(weights, rate, settings.betas, fused=True)
             case "adagrad":
-                return torch.optim.Adagrad(weights, rate)
+                return torch.optim.Adagrad(weights, rate, fused=weights[0].is_cpu)
             case "rmsprop":
                 return torch.optim.RMSprop(weights, rate)
 
@@ -150,8 +150,6 @@ class Learner:
         model.narrow(False)
         loss, tokens = self._gradients(batches, settings)
         weights = [weight for weight in model.parameters() if weight.grad is not None]
-        for weight in weights:
-            weight.grad = weight.grad.to_dense()  # type: ignore[union-attr]
         if settings.clip_value:
             torch.nn.utils.clip_grad_value_(weights, settings.clip_value)
         norm = torch.nn.utils.get_total_norm([w.grad for w in weights if w.grad is not None])

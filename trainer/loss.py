@@ -1,5 +1,7 @@
 """Cross-entropy of the output layer."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -57,11 +59,27 @@ def _with_sparse_gradient(
         rest, even = by_word / by_word.sum().clamp(min=1e-20), torch.full_like(by_word, 1 / words)
         word_factors = torch.stack([rest, even])  # [2, words]
         token_factors = F.pad(torch.cat(by_token)[:, None], (0, 1), value=-smoothing)  # [tokens, 2]
-    mixed_logits = F.linear(
-        states, word_factors @ table, None if bias is None else word_factors @ bias
+    return _KnownSlope.apply(
+        loss, (pattern, values, token_factors, word_factors), states, table, bias
     )
-    cell_logits = sparse.LinearCells.apply(torch.zeros_like(values), pattern, states, table, bias)
-    carrier = (
-        cell_logits @ values + (mixed_logits * token_factors).sum()
-    )  # only its gradient counts
-    return loss + (carrier - carrier.detach())
+
+
+class _KnownSlope(torch.autograd.Function):
+    """Ties a loss into the graph, given its gradient at the logits."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, loss: Tensor, slope: Any, states: Tensor, table: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        ctx.slope, ctx.has_bias = slope, bias is not None
+        ctx.save_for_backward(states, table)
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        (pattern, values, by_token, by_word), (states, table) = ctx.slope, ctx.saved_tensors
+        values, by_token = values * scale, by_token * scale
+        of_states = pattern.times(values, table).addmm_(by_token, by_word @ table)
+        of_table = pattern.transposed_times(values, states).addmm_(by_word.T, by_token.T @ states)
+        of_bias = (by_token.sum(0) @ by_word).index_add_(0, pattern.columns, values)
+        return None, None, of_states, of_table, of_bias if ctx.has_bias else None

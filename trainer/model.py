@@ -153,8 +153,17 @@ class Transformer(nn.Module):
         return linear(states, self.table("output"), self.output_bias)
 
     def _embed(self, tokens: Tensor, role: Role) -> Tensor:
-        # A dense gradient would fill a whole table for each look-up.
-        return F.embedding(tokens, self.table(role), sparse=tokens.is_cpu)
+        table = self.table(role)
+        rows = F.embedding(tokens, table.detach())
+
+        def add_gradient(gradient: Tensor) -> None:
+            if table.grad is None:
+                table.grad = torch.zeros_like(table)
+            table.grad.index_add_(0, tokens, gradient)
+
+        if torch.is_grad_enabled():  # autograd would copy the whole table for each look-up
+            rows.requires_grad_().register_hook(add_gradient)
+        return rows
 
 
 def weight_names(arch: Architecture) -> list[str]:

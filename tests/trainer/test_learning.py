@@ -19,7 +19,7 @@ def gradient_step(translator, pairs, **settings):
     """With SGD at a rate of 1, the change in the weights is the gradient."""
     copy = translator.copy()
     plain = {"optimizer": "sgd", "learning_rate": 1, "clip_norm": 0, "batch_tokens": 10_000}
-    outcome = Learner(copy).learn_stage(pairs, Stages(**plain | settings))
+    outcome = Learner(copy).learn_stage(pairs, Stages(epochs=1, **plain | settings))
     steps = zip(copy.model.parameters(), translator.model.parameters(), strict=True)
     return outcome, torch.cat([(old - new[: len(old)]).flatten() for new, old in steps]).detach()
 
@@ -44,7 +44,7 @@ def test_the_sparse_gradient_of_t5_small_is_close_to_that_of_transformers():
     for source, inputs in oracles.examples(translator):
         labels = torch.tensor([[*inputs[1:], 1]])
         loss += model(torch.tensor([source]), labels=labels).loss * labels.numel()
-    settings = Stages(optimizer="sgd", learning_rate=1, clip_norm=0)
+    settings = Stages(epochs=1, optimizer="sgd", learning_rate=1, clip_norm=0)
     outcome = Learner(translator).learn_stage(pairs, settings)
     (loss / outcome.tokens).backward()
     theirs = model.decoder.block[0].layer[2].DenseReluDense.wo.weight.grad.T
@@ -93,7 +93,7 @@ def test_each_optimiser_lowers_the_loss_while_the_vocabulary_grows(toy_translato
 def test_a_loss_that_is_not_finite_never_reaches_the_weights(toy_translator, monkeypatch):
     before, real = toy_translator.weights_sha256(), learning.cross_entropy
     monkeypatch.setattr(learning, "cross_entropy", lambda *args: real(*args) * torch.inf)
-    outcome = Learner(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages())
+    outcome = Learner(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages(epochs=1))
     assert (outcome.steps, outcome.skipped_steps) == (0, 1)
     assert toy_translator.weights_sha256() == before
 
@@ -135,7 +135,9 @@ def test_in_bf16_a_tiny_rate_still_moves_the_fp32_weights(toy_translator, device
     exact = toy_translator.translate(sources)
     before = toy_translator.place(device, "bf16").copy()
     assert sum(a == b for a, b in zip(before.translate(sources), exact, strict=True)) >= 36
-    Learner(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages(learning_rate=3e-6))
+    Learner(toy_translator).learn_stage(
+        toy.pairs(20, toy.OLD), Stages(epochs=1, learning_rate=3e-6)
+    )
     assert {weight.dtype for weight in toy_translator.model.parameters()} == {torch.float32}
     assert distance(toy_translator, before) == pytest.approx(3e-6, 0.1)
 

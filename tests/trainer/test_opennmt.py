@@ -106,7 +106,8 @@ def test_logits_and_greedy_output_agree_on_the_way_in_and_out(name, tmp_path):
 
     halved = translator.copy().place("cpu", "bf16")
     losses = [
-        Learner(t.copy()).learn_stage([("a", "le")], Stages()).loss for t in (halved, translator)
+        Learner(t.copy()).learn_stage([("a", "le")], Stages(epochs=1)).loss
+        for t in (halved, translator)
     ]
     assert losses[0] == pytest.approx(losses[1], 0.05)
     assert len(halved.search(sources[:2], Decoding(beam=2))) == 2
