@@ -132,6 +132,11 @@ function chart(panel, { axis, colours, decisions }) {
   if (panel.series[0] === "Adapted") {
     Object.assign(figure.data[1], { fill: "tonexty", fillcolor: `${css("blue")}22` });
   }
+  const [only, second] = new Set(column(panel.rows, x));
+  if (typeof only === "number" && only > 0 && second === undefined) {
+    figure.layout.xaxis.range = [0, Math.max(only * 1.15, only + 1)]; // or Plotly spans one unit
+    if (panel.kind === "bars") figure.data.forEach((bars) => (bars.width = only / 10));
+  }
   const fromZero = panel.signed || panel.kind === "bars" || panel.from_zero;
   if (fromZero) Object.assign(figure.layout.yaxis, { rangemode: "tozero", zeroline: panel.signed });
   if (overStream && decisions.length) annotate(figure, decisions, x, colours);
