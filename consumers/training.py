@@ -29,7 +29,7 @@ from consumers.state import OpenStage, Plan, State, refuse_changes
 from consumers.terms import Terms
 from streams.cutting import Batch
 from streams.evaluations import Claim, Evaluation, Progress, now
-from streams.log import Log
+from streams.log import Log, Record
 from trainer.adapter import Adapter, Lesson
 from trainer.gate import Verdict
 from trainer.learning import Outcome
@@ -97,7 +97,7 @@ class TrainerConsumer:
         self.adapter.standings = self.state.standings
         if latest:
             snapshots.restore(self.adapter, latest, at_version=False)
-        self._wanted, self._looked_ahead = set(checkpoints.pinned), self.state.next_batch
+        self._wanted, self._looked_ahead = set(checkpoints.pinned), 0
         self._digest: tuple[int, str | None] = -1, None  # a version, and its weights'
         self._saved_batch = self.state.next_batch
         self._started, self._saving_seconds, self._last_save_seconds = time.monotonic(), 0.0, 0.0
@@ -107,8 +107,8 @@ class TrainerConsumer:
         """Handles the next batch. Says whether there was one."""
         if not self._waiting:
             records = self.log.poll("batches", self.state.next_batch, timeout)
-            if records:
-                self._look_ahead()
+            if records:  # at the start, the log may hold orders far ahead
+                self._look_ahead(records if self._looked_ahead else None)
             self._waiting = [record.value for record in reversed(records)]
         if not self._waiting:
             self.checkpoint()
@@ -135,13 +135,13 @@ class TrainerConsumer:
             )
         refuse_changes(first, claim)
 
-    def _look_ahead(self) -> None:
+    def _look_ahead(self, fetched: Iterable[Record] | None = None) -> None:
         """A version that a later order returns to must be saved, and kept until then."""
-        end = self.log.end("batches")
-        for record in self.log.scan("batches", self._looked_ahead, end):
+        start = max(self._looked_ahead, self.state.next_batch)
+        for record in fetched or self.log.scan("batches", start, self.log.end("batches")):
             if (version := Batch.model_validate_json(record.value).rollback_to) is not None:
                 self._wanted.add(version)
-        self._looked_ahead = end
+            self._looked_ahead = max(self._looked_ahead, record.position + 1)
 
     def _handle(self, batch: Batch) -> bool:
         """Says whether a user is waiting to see it saved."""

@@ -21,6 +21,7 @@ from streams.kafka_log import KafkaLog
 from streams.log import Record
 
 logger = logging.getLogger(__name__)
+LOOK_EVERY, STALLED_AFTER = 0.5, 10  # seconds
 
 
 def build_app(
@@ -108,7 +109,7 @@ def run(cutter: Cutter, log: KafkaLog) -> None:
     with tempfile.TemporaryDirectory() as folder:
         while True:
             app = build_app(cutter, log, folder, failures)  # which waits for the broker
-            working = loop.create_task(_work(app, log, failures))
+            working = loop.create_task(_work(app, cutter, log, failures))
             try:
                 loop.run_until_complete(working)
             except KafkaError as error:  # Faust rides out a lost broker, but not while it starts
@@ -120,14 +121,24 @@ def run(cutter: Cutter, log: KafkaLog) -> None:
                 loop.run_until_complete(asyncio.wait([loop.create_task(app.stop())], timeout=5))
 
 
-async def _work(app: faust.App, log: KafkaLog, failures: list[BaseException]) -> None:
+async def _work(
+    app: faust.App, cutter: Cutter, log: KafkaLog, failures: list[BaseException]
+) -> None:
     starting = asyncio.ensure_future(app.start())  # a stop that lands in it may keep it from ending
+    position, idle = cutter.position, 0
     try:
         while not (failures or app.should_stop or app.crashed):
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(LOOK_EVERY)
             if starting.done():
                 starting.result()
-                log.check()
+            log.check()
+            end = log.end("segments")
+            position, idle = cutter.position, idle + 1 if position == cutter.position < end else 0
+            if idle * LOOK_EVERY > STALLED_AFTER:  # as it can be, if the broker left as it started
+                missed = any(log.scan("segments", position, end))  # else only a transaction's marks
+                cutter.catch_up()
+                if missed:
+                    raise KafkaConnectionError("records wait, and it delivers none")
         if starting.done() and not failures:
             starting.result()
     finally:

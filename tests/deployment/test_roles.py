@@ -1,6 +1,7 @@
 """The roles as separate processes, each with a folder of its own, as on separate machines."""
 
 import json
+import pkgutil
 import shutil
 import subprocess
 from contextlib import closing
@@ -75,12 +76,19 @@ def fail_the_first_connection():
     AIOKafkaClient.bootstrap = once
 
 
-def test_the_cutter_outlasts_a_broker_that_leaves_as_faust_starts(deployment, toy_file, tmp_path):
-    cutter = deployment.start("cut", tmp_path / "cut", before=fail_the_first_connection)
+def deliver_nothing():
+    faust_app = pkgutil.resolve_name("streams.faust_app")
+    faust_app.STALLED_AFTER = 1
+    faust_app.Cutter.feed = lambda cutter, record: None
+
+
+@pytest.mark.parametrize("fault", [fail_the_first_connection, deliver_nothing])
+def test_the_cutter_outlasts_a_faust_that_fails_or_stalls(fault, deployment, toy_file, tmp_path):
+    cutter = deployment.start("cut", tmp_path / "cut", before=fault)
     produce(deployment, tmp_path, toy_file)
     log = deployment.log()
     assert until(lambda: last_batch(log)).counted == 130
-    assert "starting it again" in cutter.err
+    until(lambda: "starting it again" in cutter.err)
     assert cutter.end().code == 0
 
 
