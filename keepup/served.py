@@ -25,8 +25,8 @@ MOST_REREAD = 5000  # traces that are kept between requests
 class Served:
     """Use it from one thread, with a log of its own. It writes nothing to the run."""
 
-    def __init__(self, run: Run, log: Log | None, version: int | None = None) -> None:
-        """A `version` stays as it was made, but for what is retracted. So it does with no log."""
+    def __init__(self, run: Run, log: Log, version: int | None = None) -> None:
+        """A `version` stays as it was made, but for what is retracted."""
         self._run, self._log, self._fixed = run, log, version
         self._plan, self._position = run.settings.plan, 0
         self._weights: tuple[str | None, Translator] | None = None
@@ -42,11 +42,10 @@ class Served:
         if latest and latest.folder != self._followed:
             with suppress(FileNotFoundError):  # a quick trainer has pruned it; the log still tells
                 self._follow(latest)
-        if self._log:
-            end = self._log.end("segments")
-            for record in self._log.scan("segments", self._position, end):
-                self._take(record)
-                self._position = record.position + 1
+        end = self._log.end("segments")
+        for record in self._log.scan("segments", self._position, end):
+            self._take(record)
+        self._position = max(self._position, end)
 
     def translate(self, texts: Sequence[str]) -> list[str]:
         """Under any strategy, a live edit's source gets that translation."""

@@ -83,7 +83,7 @@ class Settings(Section):
     test_every: PositiveInt = 3000
     """Sentences between tests, counted at the ends of stages. A flush also tests."""
     keep_versions: NonNegativeInt = 3
-    """Stages whose models are kept, besides the base and the last two checkpoints."""
+    """Stages whose versions are kept, and as many distinct weights, besides the last two."""
     pinned: tuple[int, ...] = ()
     """Versions that are saved when reached and never removed, such as `[10, 20]`."""
     baseline_file: Path | None = None
