@@ -35,7 +35,7 @@ def embedded(files, limit):
     with guarded(), tempfile.TemporaryDirectory() as folder:
         log = SqliteLog(Path(folder, "log"))
         Feed(log, Spool(Selection(files, limit=limit).rows(("en", "fr")))).step()
-        Cutter(log, Rule(stage=3000, updates=False)).catch_up()
+        Cutter(log, Rule(stage=3000, updates=0)).catch_up()
         return last_batch(log).counted, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 
