@@ -1,6 +1,6 @@
 """How long each panel takes to answer on a long stream.
 
-    python benchmarks/panels.py sqlite:////tmp/panels.sqlite
+    python benchmarks/panels.py sqlite:///panels.sqlite
     python benchmarks/panels.py postgresql://keepup@127.0.0.1:54329/empty_database
 
 The rows are made up, by SQL; the sums over them are made by the recorder's own code. Each query is

@@ -77,7 +77,7 @@ class Served:
             self._serve(self._run.checkpoints.of_version(self._fixed), at_version=True)
         self._followed = latest and latest.folder
         self._position = latest.state.progress.position if latest else 0
-        self._edits = Store()
+        self._edits = Store(traced=False)
         self._first = self._next = latest.state.standings.now.count if latest else 0
 
     def _serve(self, checkpoint: Checkpoint | None, at_version: bool) -> None:

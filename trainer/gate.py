@@ -15,6 +15,8 @@ from trainer.translator import Pair, Translator
 
 SLOWER, FASTER, SLOWEST = 0.2, 2.0, 1e-4  # the pace after a refusal, and after a promotion
 MOST_SLIP = 0.01  # loss per token; more is a decline however noisy the sentences are
+LEEWAY = 0.022  # per token; what one stage may forget of the anchors
+BOTH = ("loss", "errors")
 ANCHORS_RENEWED = 5  # at each promotion, so that they follow a stream that changes for good
 
 
@@ -64,19 +66,19 @@ def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: 
     change, error = _excess(candidate, incumbent, "loss")
     # Small declines add up, so noise is forgiven once, not at every stage.
     slip = max(0, ledger.slip + change)
-    # A wrecked model that is unsure of everything can have a lower loss than one sure of itself.
+    # What an earlier model gave up is held against no candidate that wins some of it back.
+    declines, declines_on_old = change > 0, _excess(candidate[old], incumbent[old], "loss")[0] > 0
+    below_base = _excess(candidate, base, "loss")[0] > MOST_SLIP / 10
     checks = {
+        # A wrecked model, unsure of everything, can have a lower loss than one sure of itself.
         "worse than the serving model": not np.isfinite(change)
-        or slip > min(error, MOST_SLIP)
-        or _clearly_worse(candidate, incumbent, "errors"),
-        "worse than the base model": _excess(candidate, base, "loss")[0] > MOST_SLIP / 10
-        or _clearly_worse(candidate, base, "errors"),
+        or (declines and slip > min(error, MOST_SLIP))
+        or _clearly_worse(candidate, incumbent, ["errors"]),
+        "worse than the base model": declines
+        and (below_base or _clearly_worse(candidate, base, ["errors"])),
         # The stage's own sentences would favour a model that had learned a stage of bad pairs.
-        "worse on older sentences": any(
-            _clearly_worse(candidate[old], other[old], measure, leeway)
-            for other, leeway in ((base, 0), (incumbent, 2 * MOST_SLIP))
-            for measure in ("loss", "errors")
-        ),
+        "worse on older sentences": _clearly_worse(candidate[old], incumbent[old], BOTH, LEEWAY)
+        or (declines_on_old and _clearly_worse(candidate[old], base[old], BOTH)),
     }
     refusal = next((reason for reason, failed in checks.items() if failed), None)
     held = [entry.ordinal for entry in trial.held]
@@ -114,6 +116,8 @@ def _excess(one: np.ndarray, other: np.ndarray, measure: str) -> tuple[float, fl
     return float(by_sentence.sum() / tokens), float(spread / tokens)
 
 
-def _clearly_worse(one: np.ndarray, other: np.ndarray, measure: str, leeway: float = 0) -> bool:
-    excess, error = _excess(one, other, measure)
-    return excess > 2 * error + MOST_SLIP / 5 + leeway
+def _clearly_worse(
+    one: np.ndarray, other: np.ndarray, measures: Sequence[str], leeway: float = MOST_SLIP / 5
+) -> bool:
+    excesses = (_excess(one, other, measure) for measure in measures)
+    return any(excess > 2 * error + leeway for excess, error in excesses)

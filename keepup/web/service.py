@@ -132,8 +132,12 @@ def _translating(run: Run) -> Iterator[Handler[Asked, Translated]]:
 
 class _Translator:
     def __init__(self, run: Run, log: Log) -> None:
-        from keepup.served import Served  # imports torch, which no refusal should wait for
+        import torch  # which no refusal should wait for
 
+        from keepup.served import Served
+
+        # Half, since threads that share a core with the trainer's hold each other up at every step.
+        torch.set_num_threads(max(1, torch.get_num_threads() // 2))
         self._served, self._placements = Served(run, log), Placements(log)
         self._placements.refresh()
         self._failure, self._failed_at = "", -1.0

@@ -26,8 +26,8 @@ from trainer.scoring import Scorer
 class Pipeline:
     def __init__(self, folder, base, tests=None, pinned=(), **settings):
         folder.mkdir(exist_ok=True)
-        settings.setdefault("strategy", "stages")
-        plan = Settings(pair="en-fr", stages={"learning_rate": 0.01}, **settings).plan
+        usual = {"pair": "en-fr", "strategy": "stages", "stages": {"learning_rate": 0.01}}
+        plan = Settings(**usual | settings).plan
         self.log, self.engine = SqliteLog(folder / "log"), database.connect(folder / "db")
         self.checkpoints = Checkpoints(folder / "checkpoints", 3, pinned)
         self.trainer = TrainerConsumer(
@@ -164,7 +164,8 @@ def test_the_effort_on_what_was_shown_is_recorded(toy_translator, tmp_path):
 
 
 def test_versions_of_the_memory_alone_do_not_push_out_earlier_weights(toy_translator, tmp_path):
-    pipeline, pairs = Pipeline(tmp_path, toy_translator, strategy="hybrid"), toy.pairs(250)
+    pipeline = Pipeline(tmp_path, toy_translator, strategy="hybrid", stages={"learning_rate": 1e-3})
+    pairs = toy.pairs(250)
     for stage in pairs[:120], pairs[120:240], *zip(pairs[240:245]):
         pipeline.send(*stage)
     assert pipeline.checkpoints.versions() == [0, 1, 5, 6, 7]

@@ -9,6 +9,7 @@ import torch
 from tests.support import toy
 from trainer import gate
 from trainer.adapter import Adapter, Lesson
+from trainer.memory.recall import recall
 from trainer.memory.store import Store
 from trainer.reading import read
 from trainer.settings import Decoding, Gate, Memory, Online, Parts, Stages
@@ -136,19 +137,24 @@ def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translat
 
 
 @pytest.mark.parametrize("harm", ["shuffled", "swapped", "copied"])
-def test_wrong_pairs_are_set_aside_and_cost_nothing(toy_translator, harm):
+def test_wrong_pairs_are_set_aside_and_reach_neither_weights_nor_memory(toy_translator, harm):
     loop = Loop(toy_translator, **HYBRID)
     loop.feed(toy.pairs(300))
     assert sum(map(bool, loop.doubts)) <= 6
-    before, (sources, targets) = loop.bleu(), zip(*toy.pairs(150, seed=4), strict=True)
+    before, (sources, targets) = loop.adapter.promoted, zip(*toy.pairs(150, seed=4), strict=True)
     wrong = {
         "shuffled": (sources, random.Random(0).sample(targets, len(targets))),
         "swapped": (targets, sources),
         "copied": (sources, sources),
     }[harm]
     loop.feed(list(zip(*wrong, strict=True)))
-    assert sum(map(bool, loop.doubts[300:])) > 120
-    assert loop.bleu() >= before - 1
+    assert sum(map(bool, loop.doubts[300:])) > 140
+    assert loop.adapter.promoted is before
+    asked = [source for source, _ in PROBE] + list(wrong[0])
+    recalled = {
+        m.entry.ordinal for s in asked for m in recall(s, loop.adapter.past, Memory()).matches
+    }
+    assert recalled and not any(loop.doubts[ordinal] for ordinal in recalled)
 
 
 def test_small_declines_do_not_add_up(toy_translator):
@@ -169,6 +175,26 @@ def test_small_declines_do_not_add_up(toy_translator):
         for model in (toy_translator, serving, drifting)
     )
     assert kept < base + 0.01 < drifted - 0.1
+
+
+def test_a_better_candidate_passes_whatever_was_given_up_before(toy_translator):
+    loop = Loop(toy_translator, memory=Memory(sentences=0))
+    loop.feed(toy.pairs(100, toy.OLD, seed=2))
+    trial, models = gate.Trial([], [], loop.adapter.past.lessons(0, 100), []), []
+    for shrunk in (0.81, 0.8):
+        models.append(toy_translator.copy())
+        models[-1].model.table("output").data *= shrunk
+    verdict = gate.judge(trial, [*models, toy_translator], Ledger(slip=0.5), Gate())
+    assert verdict.base_loss < verdict.candidate_loss < verdict.incumbent_loss
+    assert verdict.kind == "promoted"
+
+
+def test_hybrid_also_runs_in_bf16(toy_translator):
+    loop = Loop(toy_translator.place("cpu", "bf16"), **HYBRID)
+    pairs = toy.pairs(120)
+    outputs = loop.feed(pairs)
+    assert bleu(outputs, pairs) > bleu(toy_translator.translate([s for s, _ in pairs]), pairs)
+    assert loop.verdicts[0].kind == "promoted"
 
 
 def test_a_stage_of_one_formula_raises_no_alarm(toy_translator):

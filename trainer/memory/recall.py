@@ -15,13 +15,13 @@ from trainer.settings import Memory
 HITS = 4  # latest uses of each word, pair and triple of words
 LEAST_SPAN = 1000  # sentences; in a younger memory, an unseen word still counts as this rare
 JUST_NOW = 100  # sentences
-OLD, OLD_WITHIN = 2, 8  # sentences from before the window, which the model must read again; rank
+OLD, OLD_WITHIN = 2, 8  # sentences with no trace, which the model must read again; rank
 
 
 class Match(NamedTuple):
     entry: Entry
     store: Store
-    recent: bool  # within the window
+    recent: bool  # within the window, so that its trace is stored
     features: tuple[float, ...]
 
 
@@ -53,7 +53,7 @@ def recall(source: str, past: Past, settings: Memory) -> Recall:
     ranked = sorted(scores, key=lambda ordinal: (scores[ordinal], ordinal), reverse=True)
     for rank, ordinal in enumerate(islice(ranked, 4 * settings.sentences)):
         age = past.age(ordinal)
-        recent = age <= settings.window
+        recent = age <= settings.window and past.store_of(ordinal).traced
         room = recent or (rank < OLD_WITHIN and sum(not m.recent for m in matches) < OLD)
         if room and len(matches) < settings.sentences:
             for entry in past.lessons_at([ordinal]):

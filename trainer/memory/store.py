@@ -42,8 +42,9 @@ def _hash(text: str) -> int:
 
 
 class Store:
-    def __init__(self, path: Path | None = None) -> None:
-        """Without a path, it lasts as long as the object."""
+    def __init__(self, path: Path | None = None, traced: bool = True) -> None:
+        """Without a path, it lasts as long as the object. Unless `traced`, it gets no traces."""
+        self.traced = traced
         self._db = sqlite3.connect(path or "", timeout=60)
         self._db.executescript("""
             PRAGMA journal_mode = WAL;
