@@ -20,16 +20,16 @@ class Baselines:
             return self._base.translate(sources, self._decoding)
         with closing(sqlite3.connect(self._file, timeout=60)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS outputs (key PRIMARY KEY, output) WITHOUT ROWID")
-
-            def known(source: str) -> tuple[str] | None:
-                query = "SELECT output FROM outputs WHERE key = ?"
-                return db.execute(query, (self._key(source),)).fetchone()
-
-            new = [source for source in sources if not known(source)]
-            rows = zip(map(self._key, new), self._base.translate(new, self._decoding), strict=True)
+            keys = {source: self._key(source) for source in sources}
+            query = "SELECT output FROM outputs WHERE key = ?"
+            rows = ((source, db.execute(query, (key,)).fetchone()) for source, key in keys.items())
+            known = {source: row[0] for source, row in rows if row}
+            new = [source for source in keys if source not in known]
+            known |= zip(new, self._base.translate(new, self._decoding), strict=True)
             with db:
-                db.executemany("INSERT OR IGNORE INTO outputs VALUES (?, ?)", rows)
-            return [row[0] for row in map(known, sources) if row]
+                insert = "INSERT OR IGNORE INTO outputs VALUES (?, ?)"
+                db.executemany(insert, [(keys[source], known[source]) for source in new])
+            return [known[source] for source in sources]
 
     def _key(self, source: str) -> bytes:
         return hashlib.blake2b((self._prefix + source).encode(), digest_size=16).digest()

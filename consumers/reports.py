@@ -17,7 +17,7 @@ from streams.evaluations import (
     now,
 )
 from trainer.memory.store import words
-from trainer.scoring import Scorer, total
+from trainer.scoring import Counts, Scorer, edits, total
 
 Pairs = Sequence[tuple[str, str]]
 
@@ -31,16 +31,32 @@ def compare(scorer: Scorer, tally: Tally) -> Comparison:
     return Comparison(segments=tally.segments, gain=gain, **ours, **baseline)
 
 
-def score(scorer: Scorer, state: State, arrival: Arrival, output: str, baseline: str) -> Scored:
-    """One segment's event. Its counts join the run's and the open stage's."""
+def score(
+    scorer: Scorer, state: State, arrivals: list[Arrival], outputs: list[str], baselines: list[str]
+) -> list[Scored]:
+    """The segments' events. Their counts join the run's and the open stage's."""
+    targets = [arrival.segment.target for arrival in arrivals]
+    counts = scorer.count_each(list(zip(outputs + baselines, targets * 2, strict=True)))
+    columns = arrivals, outputs, baselines, counts[: len(outputs)], counts[len(outputs) :]
+    events = [_scored(state, *row) for row in zip(*columns, strict=True)]
+    every, new = _tally(events), _tally([event for event in events if not event.repeat])
+    for tallies in (state, state.stage):
+        tallies.all.add(every)
+        tallies.new.add(new)
+    return events
+
+
+def _tally(events: list[Scored]) -> Tally:
+    ours, frozen = total(e.counts for e in events), total(e.baseline_counts for e in events)
+    return Tally(segments=len(events), counts=ours, baseline_counts=frozen)
+
+
+def _scored(
+    state: State, arrival: Arrival, output: str, baseline: str, counts: Counts, frozen: Counts
+) -> Scored:
     position, segment, history, _ = arrival
-    progress, stage = state.progress, state.stage
-    frozen = scorer.counts(baseline, segment.target)
-    counts = frozen if output == baseline else scorer.counts(output, segment.target)
-    for tally in (state.all, stage.all, *(() if history.repeat else (state.new, stage.new))):
-        tally.add(counts, frozen)
-    state.time = segment.time
-    if not history.repeat:
+    progress, state.time = state.progress, segment.time
+    if history.second_uses and not history.repeat:
         progress.second_uses.words += len(history.second_uses)
         progress.second_uses.in_output += len(history.second_uses.intersection(words(output)))
         progress.second_uses.in_baseline += len(history.second_uses.intersection(words(baseline)))
@@ -56,9 +72,7 @@ def score(scorer: Scorer, state: State, arrival: Arrival, output: str, baseline:
         revises=history.revises,
         counts=counts,
         baseline_counts=frozen,
-        shown_edits=None
-        if segment.shown is None
-        else scorer.edits(segment.shown, segment.target)[0],
+        shown_edits=None if segment.shown is None else edits(segment.shown, segment.target)[0],
     )
 
 
@@ -98,7 +112,8 @@ def run_test(
 ) -> Iterator[HeldOutLine | HeldOutReport]:
     """Version 0 must come first: it is what the later ones are compared with."""
     outputs = translate([source for source, _ in pairs])
-    counts = total(scorer.counts(o, target) for o, (_, target) in zip(outputs, pairs, strict=True))
+    targets = [target for _, target in pairs]
+    counts = total(scorer.count_each(list(zip(outputs, targets, strict=True))))
     before = state.tested.get(name)
     baseline = before.baseline_counts if before else counts
     changed = scorer.volatility(before.outputs, outputs) if before else (None, None)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from trainer.memory.store import words
 
+MOST_COMMON = 200_000  # words held in memory
+
 
 class History(NamedTuple):
     duplicate: bool  # its id last came with this very text
@@ -27,6 +29,7 @@ class Seen:
             CREATE TABLE IF NOT EXISTS sources (source PRIMARY KEY, position) WITHOUT ROWID;
             CREATE TABLE IF NOT EXISTS words (word PRIMARY KEY, first, second) WITHOUT ROWID;
         """)
+        self._common: dict[str, int] = {}  # words, and where each came a second time
 
     def note(self, position: int, segment_id: str, source: str, target: str) -> History:
         text, source_hash = _digest(f"{source}\0{target}"), _digest(source)
@@ -49,14 +52,21 @@ class Seen:
         return self._db.execute("SELECT 1 FROM ids").fetchone() is None
 
     def _count(self, position: int, target: str) -> frozenset[str]:
-        own = json.dumps([word for word in words(target) if word.isalpha()])
+        common = self._common
+        rare = [w for w in words(target) if common.get(w, position) >= position and w.isalpha()]
+        if not rare:
+            return frozenset()
+        own = json.dumps(rare)
         self._db.execute(
             "INSERT INTO words SELECT value, ?, NULL FROM json_each(?) WHERE true ON CONFLICT DO "
             "UPDATE SET second = excluded.first WHERE second IS NULL AND first < excluded.first",
             (position, own),
         )
-        query = "SELECT word FROM json_each(?) JOIN words ON word = value WHERE second = ?"
-        return frozenset(word for (word,) in self._db.execute(query, (own, position)))
+        query = "SELECT word, second FROM json_each(?) JOIN words ON word = value WHERE second <= ?"
+        seconds = dict(self._db.execute(query, (own, position)))
+        if len(common) < MOST_COMMON:
+            common.update(seconds)
+        return frozenset(word for word, second in seconds.items() if second == position)
 
     def commit(self) -> None:
         self._db.commit()

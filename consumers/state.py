@@ -28,10 +28,10 @@ class Tally(BaseModel):
     counts: Counts = [0] * 30
     baseline_counts: Counts = [0] * 30
 
-    def add(self, counts: Counts, baseline_counts: Counts) -> None:
-        self.segments += 1
-        self.counts = [a + b for a, b in zip(self.counts, counts, strict=True)]
-        pairs = zip(self.baseline_counts, baseline_counts, strict=True)
+    def add(self, other: "Tally") -> None:
+        self.segments += other.segments
+        self.counts = [a + b for a, b in zip(self.counts, other.counts, strict=True)]
+        pairs = zip(self.baseline_counts, other.baseline_counts, strict=True)
         self.baseline_counts = [a + b for a, b in pairs]
 
 

@@ -12,6 +12,7 @@ position, and publishes the same events again, which the recorder upserts.
 """
 
 import hashlib
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -38,6 +39,7 @@ from trainer.scoring import Scorer
 from trainer.standing import Standing
 from trainer.translator import Translator
 
+WORKERS = 10  # processes that score, at most; each takes about 60 MB
 CHECKPOINT_SHARE = 0.1  # of the running time, at most
 TRANSLATING_SHARE = 0.45  # of a stage's time, roughly; only the progress bar uses it
 
@@ -74,7 +76,9 @@ class TrainerConsumer:
         """Refuses, before it writes anything, a stream or run that began in another way."""
         self.log, self.plan, self.tests = log, plan, tests
         self.checkpoints, self.seen = checkpoints, seen
-        self.scorer = Scorer(plan.pair.partition("-")[2])
+        # Beside a GPU, scoring would take as long as the model does, and the cores are idle.
+        workers = 0 if base.model.device.type == "cpu" else min((os.cpu_count() or 1) - 1, WORKERS)
+        self.scorer = Scorer(plan.pair.partition("-")[2], workers)
         self.on_progress: Callable[[Progress, float], None] = lambda progress, in_hand: None
         claim = Claim(
             trainer=trainer_id,
@@ -191,9 +195,9 @@ class TrainerConsumer:
         outputs, doubts = self.adapter.translate(lessons, lambda texts: [frozen[t] for t in texts])
         stage.translate_seconds += time.perf_counter() - started
         events: list[Evaluation] = [*intake.set_aside]
-        for arrival, output, doubt in zip(intake.fit, outputs, doubts, strict=True):
-            baseline = frozen[arrival.segment.source]
-            scored = reports.score(self.scorer, state, arrival, output, baseline)
+        baselines = [frozen[source] for source in sources]
+        every = reports.score(self.scorer, state, intake.fit, outputs, baselines)
+        for scored, doubt in zip(every, doubts, strict=True):
             events += [scored, *self.tests.terms.uses(scored)]
             if doubt:
                 events.append(reports.doubt(scored, doubt))

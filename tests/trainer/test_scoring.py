@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu import corpus_bleu
+from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 
 from tests.support.oracles import FRENCH
@@ -22,10 +23,38 @@ def test_summed_counts_give_the_scores_of_the_sacrebleu_command(tmp_path):
     options = ["references", "-i", "outputs", "-m", "bleu", "chrf", "ter", "-w", "8"]
     printed = subprocess.check_output([sys.executable, "-m", "sacrebleu", *options], cwd=tmp_path)
     scorer = Scorer("fr")
-    ours = scorer.scores(total(map(scorer.counts, outputs, FRENCH)))
+    ours = scorer.scores(total(scorer.count_each(list(zip(outputs, FRENCH, strict=True)))))
     theirs = json.loads(printed)
     assert list(ours.values()) == pytest.approx([metric["score"] for metric in theirs], abs=1e-7)
     assert list(scorer.signatures().values()) == [metric["signature"] for metric in theirs]
+
+
+PIECES = [*"aAé1.,-( \t\n\xa0语😀", " ", " ", "a ", "&amp;", "&lt;", "<skipped>"]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+
+
+@pytest.mark.parametrize(("language", "tokenize"), [("fr", "13a"), ("zh", "zh"), ("ja", "char")])
+@given(st.lists(st.tuples(TEXTS, TEXTS), max_size=4))
+def test_each_pairs_counts_equal_sacrebleus(language, tokenize, pairs):
+    metrics = BLEU(tokenize=tokenize), CHRF(), TER()
+    expected = [
+        [n for metric in metrics for n in metric._extract_corpus_statistics([output], [[ref]])[0]]
+        for output, ref in pairs
+    ]
+    assert Scorer(language).count_each(pairs) == expected
+
+
+def test_workers_give_the_same_counts_and_end_with_a_parent_that_is_killed():
+    program = """if True:
+        import os
+        from trainer.scoring import Scorer
+        pairs = [(f"a {i} b {i % 7}", f"b {i % 5} a {i}") for i in range(400)]
+        shared = Scorer("fr", workers=2)
+        print(shared.count_each(pairs) == Scorer("fr").count_each(pairs), flush=True)
+        os.kill(os.getpid(), 9)"""
+    # The workers hold the pipe too, so this returns only once they have ended.
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (ended.stdout, ended.returncode) == (b"True\n", -9)
 
 
 @given(
