@@ -19,6 +19,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from consumers import reports, snapshots
 from consumers.baselines import Baselines
@@ -32,7 +33,6 @@ from streams.cutting import Batch
 from streams.evaluations import Claim, Evaluation, Progress, now
 from streams.log import Log, Record
 from trainer.adapter import Adapter, Lesson
-from trainer.gate import Verdict
 from trainer.learning import Outcome
 from trainer.memory.store import Store
 from trainer.scoring import Scorer
@@ -158,22 +158,24 @@ class TrainerConsumer:
         if intake.retracted:
             adapter.store.retract(intake.retracted, batch.end - 1, adapter.standing.count)
             self._publish([reports.decision(state, kind="retracted", reason=intake.retracted)])
-        started, verdict, version = time.perf_counter(), None, progress.version
+        started, version = time.perf_counter(), progress.version
+        decided: dict[str, Any] = {}
         if batch.rollback_to is not None:
-            verdict = self._roll_back(batch.rollback_to)
+            decided = self._roll_back(batch.rollback_to)
         else:
             self._note(adapter.update(batch.flushed))
             if batch.kind == "stage":
                 outcome, verdict = adapter.consolidate(partial(self._show, len(intake.fit)))
                 self._note(outcome)
+                decided = asdict(verdict) if verdict else {}
         state.stage.train_seconds += time.perf_counter() - started
         progress.version = adapter.standing.version
         progress.learned += len(intake.fit)
         self.on_progress(progress, 0)
         if batch.kind == "stage":
-            if not verdict and self.plan.stages and progress.version != version:
-                verdict = Verdict("promoted", "there is no gate")
-            self._close_stage(batch.flushed, verdict)
+            if not decided and self.plan.stages and progress.version != version:
+                decided = {"kind": "promoted", "reason": "there is no gate"}
+            self._close_stage(batch.flushed, decided)
         self._publish_progress(None)
         return batch.flushed or bool(intake.retracted)
 
@@ -206,15 +208,15 @@ class TrainerConsumer:
         progress.new_scores = reports.compare(self.scorer, state.new)
         self._publish(events)
 
-    def _roll_back(self, version: int) -> Verdict:
+    def _roll_back(self, version: int) -> dict[str, Any]:
         try:
             checkpoint = self.checkpoints.of_version(version, "the roll-back failed: version")
         except RunError as error:
-            return Verdict("refused", str(error))
+            return {"kind": "refused", "reason": str(error)}
         reason = f"from version {self.state.progress.version}"
         snapshots.restore(self.adapter, checkpoint, at_version=True)
         self.adapter.roll_back(checkpoint.state.standings.at_version if checkpoint else Standing())
-        return Verdict("rolled_back", reason)
+        return {"kind": "rolled_back", "reason": reason}
 
     def _note(self, outcome: Outcome) -> None:
         progress, stage = self.state.progress, self.state.stage
@@ -223,14 +225,14 @@ class TrainerConsumer:
         for name in ("loss", "tokens", "steps", "skipped_steps", "too_long"):
             setattr(stage, name, getattr(stage, name) + getattr(outcome, name))
 
-    def _close_stage(self, flushed: bool, verdict: Verdict | None) -> None:
+    def _close_stage(self, flushed: bool, decided: dict[str, Any]) -> None:
         state, progress = self.state, self.state.progress
         if state.stage.all.segments:
             progress.stages += 1
             self._publish([reports.stage_report(self.scorer, state)])
-        if verdict:
-            progress.refusals += verdict.kind == "refused"
-            self._publish([reports.decision(state, **asdict(verdict))])
+        if decided:
+            progress.refusals += decided["kind"] == "refused"
+            self._publish([reports.decision(state, **decided)])
         state.stage = OpenStage()
         for name, pairs in self.tests.sets.items():
             test = partial(reports.run_test, self.scorer, state, name, pairs)

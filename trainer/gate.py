@@ -22,7 +22,7 @@ ANCHORS_RENEWED = 5  # at each promotion, so that they follow a stream that chan
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Literal["promoted", "refused", "deferred", "rolled_back"]
+    kind: Literal["promoted", "refused", "deferred"]
     reason: str
     sentences: int | None = None
     candidate_loss: float | None = None
