@@ -17,6 +17,8 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ModelError(f"device: there is no {name} on this machine; use auto or cpu")
+    # cuDNN's attention compiles a kernel for each new shape, and every batch has another.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return device
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -31,43 +32,52 @@ def dropped(x: Tensor, share: float) -> Tensor:
     return F.dropout(x, share) if share else x  # a decoding step would call it 25 times
 
 
+def lowered(x: Tensor) -> Tensor:
+    """Once, where autocast would convert it for each of its uses."""
+    return x.bfloat16() if torch.is_autocast_enabled("cpu" if x.is_cpu else "cuda") else x
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if torch.is_inference_mode_enabled() and sparse.pays(x):
-        if (out := narrow.product(x, weight, bias)) is not None:
-            return out
-        if len(x) <= 512 and HAS_ONEDNN:  # on few rows, up to twice as fast as torch's own choice
-            return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    if HAS_ONEDNN and torch.is_inference_mode_enabled() and sparse.pays(x) and len(x) <= 512:
+        # On few rows, up to twice as fast as torch's own choice.
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 
 
-class Linear(nn.Module):
+class Block(nn.Module):
+    """A module without the machinery of attributes, which would be a fifth of a decoding step."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        vars(self)[name] = value
+
+
+class Linear(Block):
     def __init__(self, inputs: int, outputs: int, bias: bool) -> None:
         super().__init__()
         self.weight = empty(outputs, inputs)
         self.bias = empty(outputs) if bias else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
+        if copy := narrow.copy_of(self.weight):
+            return copy(x)
         return linear(x, self.weight, self.bias)
 
-    __call__ = forward  # past the machinery of hooks, which is a tenth of a decoding step
 
-
-class Norm(nn.Module):
+class Norm(Block):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
         self.eps = arch.norm_eps
         self.weight = empty(arch.width)
         self.bias = None if arch.rms_norm else empty(arch.width)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
         if self.bias is None:
             return torch.rms_norm(x, x.shape[-1:], self.weight, self.eps)
         return F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
 
-    __call__ = forward
 
-
-class FeedForward(nn.Module):
+class FeedForward(Block):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
         bias = arch.feed_forward_bias
@@ -108,14 +118,17 @@ class Memory:
     def select(self, rows: Tensor) -> "Memory":
         return Memory(self.keys.index_select(0, rows), self.values.index_select(0, rows))
 
-    def extend(self, new: "Memory", step: int) -> "Memory":
-        """Stores one step's entries, and returns all so far."""
-        if step == self.keys.shape[2]:  # make room for several steps, to copy less often
+    def extend(self, new: "Memory", sight: "Sight") -> "Memory":
+        """Stores one step's entries, and returns all that the step may look at."""
+        span = sight.mask.shape[-1]
+        if span > self.keys.shape[2]:  # make room for several steps, to copy less often
+            room = (0, 0, 0, span - self.keys.shape[2] + 15)
             self.keys, self.values = (
-                F.pad(old.to(new.keys.dtype), (0, 0, 0, 16)) for old in (self.keys, self.values)
+                F.pad(old.to(new.keys.dtype), room) for old in (self.keys, self.values)
             )
-        self.keys[:, :, step : step + 1], self.values[:, :, step : step + 1] = new.keys, new.values
-        return Memory(self.keys[:, :, : step + 1], self.values[:, :, : step + 1])
+        keys = self.keys.index_copy_(2, sight.positions, new.keys)
+        values = self.values.index_copy_(2, sight.positions, new.values)
+        return Memory(keys.narrow(2, 0, span), values.narrow(2, 0, span))
 
 
 @dataclass
@@ -123,12 +136,12 @@ class Sight:
     """What the queries of one pass may see."""
 
     layout: Layout  # of the queries
-    mask: Tensor  # 0 or -inf; broadcasts to [rows, heads, queries, keys]
-    step: int = 0  # position of the first query
-    table_rows: Tensor | None = None  # [queries, keys], into a position table
+    positions: Tensor  # [queries]
+    mask: Tensor  # added to the scores; broadcasts to [rows, heads, queries, keys]
+    offsets: Tensor | None = None  # [queries, keys, head_width], added to keys and values
 
 
-class Attention(nn.Module):
+class Attention(Block):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
         self.arch = arch
@@ -140,48 +153,42 @@ class Attention(nn.Module):
         return Memory(self._heads(self.key(x), layout), self._heads(self.value(x), layout))
 
     def to_source(self, x: Tensor, sight: Sight, source: Memory, dropout: float) -> Tensor:
-        return self._attend(self._heads(self.query(x), sight.layout), source, sight, None, dropout)
+        return self._attend(self._heads(self.query(x), sight.layout), source, sight, dropout)
 
-    def to_self(
-        self, x: Tensor, sight: Sight, table: Tensor | None, past: Memory | None, dropout: float
-    ) -> Tensor:
+    def to_self(self, x: Tensor, sight: Sight, past: Memory | None, dropout: float) -> Tensor:
         queries, memory = self._heads(self.query(x), sight.layout), self.remember(x, sight.layout)
         if self.arch.positions == "rotary":
-            queries = rotate(self.arch, queries, sight.step)
-            memory.keys = rotate(self.arch, memory.keys, sight.step)
+            queries = rotate(self.arch, queries, sight.positions)
+            memory.keys = rotate(self.arch, memory.keys, sight.positions)
         if past is not None:
-            memory = past.extend(memory, sight.step)
-        return self._attend(queries, memory, sight, table, dropout)
+            memory = past.extend(memory, sight)
+        return self._attend(queries, memory, sight, dropout)
 
     def _heads(self, x: Tensor, layout: Layout) -> Tensor:
         """[tokens, heads * head_width] -> [rows, heads, length, head_width]"""
-        return layout.pad(x).unflatten(2, (self.arch.heads, -1)).transpose(1, 2)
+        return layout.pad(x, self.arch.heads).transpose(1, 2)
 
-    def _attend(
-        self, queries: Tensor, memory: Memory, sight: Sight, table: Tensor | None, dropout: float
-    ) -> Tensor:
+    def _attend(self, queries: Tensor, memory: Memory, sight: Sight, dropout: float) -> Tensor:
         scale = self.arch.head_width**-0.5 if self.arch.scale_attention else 1.0
-        bias, offsets = sight.mask, None
-        if table is not None and sight.table_rows is not None:
-            # Not table[rows], whose gradient adds up in no fixed order.
-            entries = F.embedding(sight.table_rows, table)
-            if self.arch.positions == "buckets":  # [queries, keys, heads]
-                learned = entries.permute(2, 0, 1)[None]
-            else:  # [queries, keys, head_width], added to keys and to values (Shaw et al.)
-                offsets = entries
-                learned = torch.einsum("bhqd,qkd->bhqk", queries * scale, offsets)
-            bias = bias + learned
-        if offsets is None:
+        keys, values, offsets = memory.keys, memory.values, sight.offsets
+        # On a CPU, the fused kernel is the slower for a step of many sentences.
+        if offsets is None and not (sight.layout.length == 1 < len(keys) and sparse.pays(keys)):
             mixed = F.scaled_dot_product_attention(
-                queries, memory.keys, memory.values, bias, dropout, scale=scale
+                queries, keys, values, sight.mask, dropout, scale=scale
             )
         else:
-            weights = dropped((queries * scale @ memory.keys.mT + bias).softmax(-1), dropout)
-            mixed = weights @ memory.values + torch.einsum("bhqk,qkd->bhqd", weights, offsets)
+            queries = queries * scale
+            scores = queries @ keys.mT + sight.mask
+            if offsets is not None:  # Shaw et al.
+                scores = scores + torch.einsum("bhqd,qkd->bhqk", queries, offsets)
+            weights = dropped(scores.softmax(-1), dropout)
+            mixed = weights @ values
+            if offsets is not None:
+                mixed = mixed + torch.einsum("bhqk,qkd->bhqd", weights, offsets)
         return self.out(sight.layout.unpad(mixed.transpose(1, 2)))
 
 
-class Layer(nn.Module):
+class Layer(Block):
     def __init__(self, arch: Architecture, decoder: bool) -> None:
         super().__init__()
         self.post_norm = arch.post_norm
@@ -190,20 +197,22 @@ class Layer(nn.Module):
             self.cross, self.cross_norm = Attention(arch), Norm(arch)
         self.feed_forward, self.feed_forward_norm = FeedForward(arch), Norm(arch)
 
-    def forward(
+    def __call__(
         self,
         x: Tensor,
         sight: Sight,
-        table: Tensor | None,
         past: Memory | None,
         source: tuple[Sight, Memory] | None,
         dropout: float,
     ) -> Tensor:
-        def residual(x: Tensor, norm: Norm, block: Callable[..., Tensor], *args: object) -> Tensor:
-            x = x + dropped(block(x if self.post_norm else norm(x), *args, dropout), dropout)
-            return norm(x) if self.post_norm else x
-
-        x = residual(x, self.attention_norm, self.attention.to_self, sight, table, past)
+        x = self._add(x, self.attention_norm, dropout, self.attention.to_self, sight, past)
         if source is not None:
-            x = residual(x, self.cross_norm, self.cross.to_source, *source)
-        return residual(x, self.feed_forward_norm, self.feed_forward)
+            x = self._add(x, self.cross_norm, dropout, self.cross.to_source, *source)
+        return self._add(x, self.feed_forward_norm, dropout, self.feed_forward)
+
+    def _add(
+        self, x: Tensor, norm: Norm, dropout: float, block: Callable[..., Tensor], *args: object
+    ) -> Tensor:
+        change = block(lowered(x if self.post_norm else norm(x)), *args, dropout)
+        x = x + dropped(change, dropout)
+        return norm(x) if self.post_norm else x

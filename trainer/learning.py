@@ -10,14 +10,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from trainer import hardware
-from trainer.errors import ModelError
-from trainer.loss import cross_entropy
-from trainer.packing import Ids, fill_batches, pack
+from trainer.gradients import Example, Gradients
+from trainer.packing import fill_batches
 from trainer.settings import EPOCHS, Online, Stages, Training
 from trainer.translator import Pair, Translator
-
-Example = tuple[Ids, Ids]
 
 # Default rates. All but SGD move each weight by about the rate itself, so theirs are shares of a
 # typical weight: T5's are far larger than is usual for a Transformer trained with Adam.
@@ -48,6 +44,7 @@ class Learner:
 
     def __init__(self, translator: Translator) -> None:
         self.translator = translator
+        self._gradients = Gradients(translator)
         self._online: torch.optim.Optimizer | None = None
         self._restored: dict[str, Any] = {}
 
@@ -104,8 +101,9 @@ class Learner:
         source, target = translator.source, translator.target
         fitting = [pair for pair in translator.split_pairs(pairs, settings.max_length) if pair]
         grew = translator.grow(*(list(chain(*(pair[i] for pair in fitting))) for i in (0, 1)))
-        if grew:  # the optimiser holds the tables that were replaced
+        if grew:  # these hold the tables that were replaced
             self.optimizer_state = self.optimizer_state
+            self._gradients = Gradients(translator)
         examples: list[Example] = [(source.frame(s), target.frame(t)) for s, t in fitting if s]
         return examples, Outcome(too_long=len(pairs) - len(fitting), grew=grew)
 
@@ -148,7 +146,7 @@ class Learner:
     ) -> None:
         model = self.translator.model
         model.narrow(False)
-        loss, tokens = self._gradients(batches, settings)
+        loss, tokens = self._gradients.compute(batches, settings)
         weights = [weight for weight in model.parameters() if weight.grad is not None]
         if settings.clip_value:
             torch.nn.utils.clip_grad_value_(weights, settings.clip_value)
@@ -163,32 +161,3 @@ class Learner:
         else:
             outcome.skipped_steps += 1
         model.zero_grad()
-
-    def _gradients(
-        self, batches: list[list[Example]], settings: Training
-    ) -> tuple[torch.Tensor, int]:
-        """Of the mean loss per token. Returns the summed loss, and the tokens."""
-        given = len(self.translator.target.prefix)
-        tokens = sum(len(target) - given for batch in batches for _, target in batch)
-        while True:
-            self.translator.model.zero_grad()
-            try:
-                losses = [self._backward(batch, settings, tokens) for batch in batches]
-                return torch.stack(losses).sum(), tokens
-            except torch.OutOfMemoryError as error:  # the gradients are incomplete: begin again
-                if all(len(batch) == 1 for batch in batches):
-                    raise ModelError(hardware.TOO_SMALL) from error
-                batches = [half for batch in batches for half in (batch[::2], batch[1::2]) if half]
-
-    def _backward(self, batch: list[Example], settings: Training, tokens: int) -> torch.Tensor:
-        model, given = self.translator.model, len(self.translator.target.prefix)
-        sources, targets = zip(*batch, strict=True)
-        labels, layout = pack([target[1:] for target in targets], model.device)
-        with self.translator.autocast():
-            states = model(sources, [target[:-1] for target in targets], settings.dropout)
-            if given > 1:  # a forced prefix is never predicted
-                free = layout.cells % layout.length >= given - 1
-                states, labels = states[free], labels[free]
-            loss = cross_entropy(model, states, labels, settings.label_smoothing)
-        (loss / tokens).backward()
-        return loss.detach()

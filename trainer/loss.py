@@ -11,15 +11,26 @@ from trainer.model import Transformer
 
 # A word is likely above the first of these that leaves at most MOST_LIKELY words for each token.
 FLOORS, MOST_LIKELY = (1e-5, 1e-4, 1e-3), 1000
+NONE = -1  # a label
 CHUNK = 256  # tokens whose logits exist at once
 
 
 def cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """Summed over `states` [tokens, width] and `labels` [tokens]."""
+    """Summed over `states` [tokens, width] and `labels` [tokens]. Some may be NONE."""
     if sparse.pays(states):
-        return _with_sparse_gradient(model, states, labels, smoothing)
-    logits = model.logits(states).float()
-    return F.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
+        wanted = labels != NONE
+        return _with_sparse_gradient(model, states[wanted], labels[wanted], smoothing)
+    # Matrix units are several times slower on a vocabulary that is no multiple of 16.
+    table, bias = model.table("output"), model.output_bias
+    if spare := -len(table) % 16:
+        table, bias = (
+            F.pad(table, (0, 0, 0, spare)),
+            bias if bias is None else F.pad(bias, (0, spare)),
+        )
+    logits = F.linear(states, table, bias)[:, : len(table) - spare].float()
+    return F.cross_entropy(
+        logits, labels, ignore_index=NONE, reduction="sum", label_smoothing=smoothing
+    )
 
 
 def _with_sparse_gradient(

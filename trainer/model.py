@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from trainer import narrow
 from trainer.architecture import Architecture, Role
-from trainer.layers import Layer, Linear, Memory, Norm, Sight, empty, linear
-from trainer.packing import Ids, Layout, pack
+from trainer.layers import Layer, Linear, Memory, Norm, Sight, dropped, empty, linear, lowered
+from trainer.packing import Ids, Layout, Packed, pack
 from trainer.positions import table_rows
 
 Weights = dict[str, Tensor]
 
 
 def _mask(visible: Tensor) -> Tensor:
-    return torch.where(visible, 0.0, -torch.inf)
+    return lowered(torch.where(visible, 0.0, -torch.inf))
 
 
 @dataclass
@@ -31,6 +31,15 @@ class Encoded:
 
     def select(self, rows: Tensor) -> "Encoded":
         return Encoded(self.mask[rows], [memory.select(rows) for memory in self.memories])
+
+
+@dataclass
+class Said:
+    """What the decoder's layers keep of the earlier steps of a search."""
+
+    memories: list[Memory]
+    step: Tensor  # [1]; a tensor, so that a recorded step can be replayed at the next position
+    span: int = 0  # positions to look at: all up to `step`, and any number after it
 
 
 class Stack(nn.Module):
@@ -54,26 +63,37 @@ class Stack(nn.Module):
         layout: Layout,
         dropout: float = 0.0,
         source: tuple[Encoded, Layout] | None = None,
-        past: list[Memory] | None = None,
-        step: int = 0,
+        said: Said | None = None,
     ) -> Tensor:
-        """Embeddings to states, both [tokens, width]. `past` holds the `step` earlier positions."""
-        arch, tables = self.arch, self.position_tables
+        """Embeddings to states, both [tokens, width]."""
+        arch = self.arch
+        keys = torch.arange(said.span if said else layout.length, device=x.device)
+        queries = said.step if said else keys
         if arch.scale_embeddings:
             x = x * arch.width**0.5
         if arch.positions == "absolute":
-            x = x + self.sinusoids[layout.cells % layout.length + step]
-        keys = torch.arange(step + layout.length, device=x.device)
-        distance = keys - keys[step:, None]  # [queries, keys]
-        visible = distance <= 0 if self.causal else layout.filled[:, None, None]
-        rows = table_rows(arch, distance, self.causal) if tables else None
-        sight = Sight(layout, _mask(visible), step, rows)
-        x = F.dropout(x, dropout)
+            x = x + self.sinusoids[said.step if said else layout.cells % layout.length]
+        sights = self._sights(layout, queries, keys)
+        across = source and Sight(source[1], queries, source[0].mask)
+        x = dropped(x, dropout)
         for i, layer in enumerate(self.layers):
-            table = tables[i % len(tables)] if tables else None
-            cross = source and (Sight(source[1], source[0].mask), source[0].memories[i])
-            x = layer(x, sight, table, past and past[i], cross, dropout)
+            cross = source and (across, source[0].memories[i])
+            x = layer(x, sights[i % len(sights)], said and said.memories[i], cross, dropout)
         return self.norm(x)
+
+    def _sights(self, layout: Layout, queries: Tensor, keys: Tensor) -> list[Sight]:
+        """One for each position table."""
+        distance = keys - queries[:, None]  # [queries, keys]
+        mask = _mask((distance <= 0)[None, None] if self.causal else layout.filled[:, None, None])
+        if not self.position_tables:
+            return [Sight(layout, queries, mask)]
+        rows = table_rows(self.arch, distance, self.causal)
+        # Not table[rows], whose gradient adds up in no fixed order.
+        learned = [F.embedding(rows, table) for table in self.position_tables]
+        if self.arch.positions == "relative":
+            return [Sight(layout, queries, mask, offsets) for offsets in learned]
+        biases = (bias.permute(2, 0, 1).contiguous() for bias in learned)  # [heads, queries, keys]
+        return [Sight(layout, queries, lowered(mask + bias)) for bias in biases]
 
 
 class Transformer(nn.Module):
@@ -87,6 +107,7 @@ class Transformer(nn.Module):
             if arch.table_of(role) == role:
                 self.tables[role] = empty(len(weights.get(f"tables.{role}", ())), arch.width)
         self.output_bias = empty(len(self.table("output"))) if arch.output_bias else None
+        self._linears = [module for module in self.modules() if isinstance(module, Linear)]
         # Copied into fresh memory: alignment decides the order of sums, and so the last bits.
         if weights:
             self.load_state_dict(weights)
@@ -109,16 +130,16 @@ class Transformer(nn.Module):
 
     def narrow(self, wanted: bool) -> None:
         """Makes the copies that decoding reads, or drops them before the weights change."""
-        table = self.table("output")
-        for matrix in [table, *(m.weight for m in self.modules() if isinstance(m, Linear))]:
+        layers = [(m.weight, m.bias, narrow.Copy) for m in self._linears]
+        for weight, *rest in [*layers, (self.table("output"), self.output_bias, narrow.OutputCopy)]:
             if wanted:
-                narrow.prepare(matrix, is_output=matrix is table)
+                narrow.prepare(weight, *rest)
             else:
-                narrow.drop(matrix)
+                narrow.drop(weight)
 
-    def encode(self, sources: Sequence[Ids], dropout: float = 0.0) -> Encoded:
-        tokens, layout = pack(sources, self.device)
-        states = self.encoder(self._embed(tokens, "source"), layout, dropout)
+    def encode(self, sources: Packed, dropout: float = 0.0) -> Encoded:
+        tokens, layout = sources
+        states = lowered(self.encoder(self._embed(tokens, "source"), layout, dropout))
         layers = cast(list[Layer], self.decoder.layers)
         memories = [layer.cross.remember(states, layout) for layer in layers]
         return Encoded(_mask(layout.filled[:, None, None]), memories)
@@ -129,17 +150,18 @@ class Transformer(nn.Module):
         layout: Layout,
         source: tuple[Encoded, Layout],
         dropout: float = 0.0,
-        past: list[Memory] | None = None,
-        step: int = 0,
+        said: Said | None = None,
     ) -> Tensor:
         """[tokens] -> [tokens, width]. `source` lays the same tokens out by source sentence."""
-        states = self.decoder(self._embed(tokens, "target"), layout, dropout, source, past, step)
+        states = self.decoder(self._embed(tokens, "target"), layout, dropout, source, said)
         return states * self.arch.width**-0.5 if self.arch.scale_output else states
 
     def forward(self, sources: Sequence[Ids], inputs: Sequence[Ids], dropout: float = 0) -> Tensor:
         """The decoder's state after each of its inputs, [tokens, width]."""
-        tokens, layout = pack(inputs, self.device)
-        return self.decode(tokens, layout, (self.encode(sources, dropout), layout), dropout)
+        return self.states(pack(sources, self.device), pack(inputs, self.device), dropout)
+
+    def states(self, sources: Packed, inputs: Packed, dropout: float) -> Tensor:
+        return self.decode(*inputs, (self.encode(sources, dropout), inputs[1]), dropout)
 
     @contextmanager
     def keys(self) -> Iterator[list[Tensor]]:
@@ -150,10 +172,14 @@ class Transformer(nn.Module):
             yield keys
 
     def logits(self, states: Tensor) -> Tensor:
-        return linear(states, self.table("output"), self.output_bias)
+        table = self.table("output")
+        copy = narrow.copy_of(table)
+        return copy(states) if copy else linear(states, table, self.output_bias)
 
     def _embed(self, tokens: Tensor, role: Role) -> Tensor:
         table = self.table(role)
+        if not (table.is_cpu and torch.is_grad_enabled()):
+            return F.embedding(tokens, table)
         rows = F.embedding(tokens, table.detach())
 
         def add_gradient(gradient: Tensor) -> None:
@@ -161,8 +187,8 @@ class Transformer(nn.Module):
                 table.grad = torch.zeros_like(table)
             table.grad.index_add_(0, tokens, gradient)
 
-        if torch.is_grad_enabled():  # autograd would copy the whole table for each look-up
-            rows.requires_grad_().register_hook(add_gradient)
+        # Autograd would copy the whole table for each look-up.
+        rows.requires_grad_().register_hook(add_gradient)
         return rows
 
 

@@ -1,8 +1,4 @@
-"""Narrow copies of weights, for decoding on a CPU, where a step's time goes into reading them.
-
-The layers' are fp16, which changes next to nothing. The output table's is int8, and only picks out
-the likely words, whose logits are then computed exactly.
-"""
+"""int8 copies of weights, for decoding on a CPU: a quarter to read, and twice the arithmetic."""
 
 import warnings
 from typing import Any
@@ -12,44 +8,66 @@ from torch import Tensor
 
 AVAILABLE = "fbgemm" in torch.backends.quantized.supported_engines
 SMALLEST = 1 << 16  # weights in a matrix; smaller ones stay in the cache anyway
-MOST_ROWS = 128  # with more, arithmetic is the limit, and fp16 gains nothing
+LEVELS = 63  # seven bits, since AVX2 adds pairs of products in 16
 EXACT = 8  # words
 _BLOCK = 128
 _OPS: Any = torch.ops.quantized
 
 
-def prepare(matrix: Tensor, is_output: bool) -> None:
+class Copy:
+    """Of a linear layer, whose weight is [outputs, inputs]."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.bias = bias
+        # An input that runs large has small weights. Meeting halfway spares both (Xiao et al.).
+        self.balance = weight[:512].square().mean(0).pow_(0.25).clamp_(min=1e-6)
+        weight = weight / self.balance
+        steps = (torch.maximum(weight.amax(1), -weight.amin(1)) / LEVELS).clamp_(min=1e-12)
+        whole = weight.div_(steps[:, None]).round_().to(torch.int8)
+        with warnings.catch_warnings(action="ignore"):  # torch means to move these elsewhere
+            zeros = torch.zeros(len(steps), dtype=torch.long)
+            scaled = torch._make_per_channel_quantized_tensor(whole, steps.double(), zeros, 0)
+        self.packed = _OPS.linear_prepack(scaled, None)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x * self.balance
+        if len(x) == 1:
+            out = self._product(x)
+        else:  # the kernel has one scale for all rows
+            sizes = x.abs().amax(1, keepdim=True).clamp_(min=1e-12)
+            out = self._product(x.div_(sizes)).mul_(sizes)
+        return out if self.bias is None else out.add_(self.bias)
+
+    def _product(self, x: Tensor) -> Tensor:
+        return _OPS.linear_dynamic.default(x, self.packed, False)
+
+
+class OutputCopy(Copy):
+    """Only picks out the likely words, whose logits are then computed exactly."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__(weight, bias)
+        self.weight = weight
+
+    def __call__(self, x: Tensor) -> Tensor:
+        logits = self._product(x * self.balance)
+        likely = top(logits if self.bias is None else logits.add_(self.bias), EXACT)[1]
+        exact = (self.weight[likely] * x[:, None]).sum(2)
+        return logits.scatter_(1, likely, exact if self.bias is None else exact + self.bias[likely])
+
+
+def prepare(weight: Tensor, bias: Tensor | None, kind: type[Copy]) -> None:
     """The copy hangs on the tensor, and `drop` must be called when that changes."""
-    if "narrow" in vars(matrix) or matrix.numel() < SMALLEST:
-        return
-    if not is_output:
-        vars(matrix)["narrow"] = False, _OPS.linear_prepack_fp16(matrix.detach().clone(), None)
-        return
-    # Seven bits, since AVX2 adds pairs of products in 16.
-    steps = (matrix.detach().abs().amax(1).double() / 63).clamp(min=1e-12)
-    with warnings.catch_warnings(action="ignore"):  # torch means to move these to another package
-        whole = torch.quantize_per_channel(
-            matrix.detach(), steps, (0 * steps).long(), 0, torch.qint8
-        )
-    vars(matrix)["narrow"] = True, _OPS.linear_prepack(whole, None)
+    if not copy_of(weight) and weight.numel() >= SMALLEST:
+        vars(weight)["narrow"] = kind(weight.detach(), bias if bias is None else bias.detach())
 
 
-def drop(matrix: Tensor) -> None:
-    vars(matrix).pop("narrow", None)
+def copy_of(weight: Tensor) -> Copy | None:
+    return vars(weight).get("narrow")
 
 
-def product(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor | None:
-    """`linear`, or None where there is no narrow copy that would be quicker."""
-    is_output, copy = vars(matrix).get("narrow", (False, None))
-    if is_output:
-        logits = _OPS.linear_dynamic(x, copy, False)
-        likely = top(logits if bias is None else logits + bias, EXACT)[1]
-        out = logits.scatter_(1, likely, (matrix[likely] @ x[:, :, None])[..., 0])
-    elif copy is not None and x.shape[0] <= MOST_ROWS:
-        out = _OPS.linear_dynamic_fp16.default(x, copy)
-    else:
-        return None
-    return out if bias is None else out.add_(bias)
+def drop(weight: Tensor) -> None:
+    vars(weight).pop("narrow", None)
 
 
 def top(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -2,40 +2,62 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 Ids = Sequence[int]
 
 
+def send(values: ArrayLike, device: torch.device) -> Tensor:
+    """Without waiting for a GPU to finish what it is doing."""
+    return torch.from_numpy(np.asarray(values)).to(device, non_blocking=True)
+
+
 class Layout:
     """Where packed tokens go in a [rows, length] grid."""
 
-    def __init__(self, filled: Tensor) -> None:
-        self.filled = filled  # [rows, length], bool
+    def __init__(self, filled: NDArray[np.bool_], device: torch.device) -> None:
         self.rows, self.length = filled.shape
-        self.cells = filled.flatten().nonzero()[:, 0]  # [tokens]
-        self.full = len(self.cells) == filled.numel()
+        self.full = bool(filled.all())
+        self.filled = send(filled, device)  # [rows, length]
+        self.cells = send(np.flatnonzero(filled), device)  # [tokens]
+        self._tokens = send(np.maximum(filled.cumsum() - 1, 0), device)  # [rows * length]
 
-    def pad(self, packed: Tensor) -> Tensor:
-        """[tokens, width] -> [rows, length, width]"""
-        if not self.full:
-            grid = packed.new_zeros(self.filled.numel(), packed.shape[1])
-            packed = grid.index_put_((self.cells,), packed)
-        return packed.view(self.rows, self.length, -1)
+    def pad(self, packed: Tensor, heads: int) -> Tensor:
+        """[tokens, width] -> [rows, length, heads, width / heads]. An empty cell repeats some token."""
+        grid = packed if self.full else _Spread.apply(packed, self._tokens, self.cells)
+        return grid.view(self.rows, self.length, heads, -1)
 
     def unpad(self, grid: Tensor) -> Tensor:
         """[rows, length, ...] -> [tokens, width]"""
-        flat = grid.reshape(self.filled.numel(), -1)
+        flat = grid.reshape(self.rows * self.length, -1)
         return flat if self.full else flat.index_select(0, self.cells)
 
 
-def pack(sentences: Sequence[Ids], device: torch.device) -> tuple[Tensor, Layout]:
-    lengths = torch.tensor([len(ids) for ids in sentences])
-    filled = torch.arange(int(lengths.max())) < lengths[:, None]
-    tokens = torch.tensor(list(chain.from_iterable(sentences)), device=device)
-    return tokens, Layout(filled.to(device))
+class _Spread(torch.autograd.Function):
+    """Empty cells are masked or dropped, so they have no gradient that would need adding up."""
+
+    @staticmethod
+    def forward(ctx: Any, packed: Tensor, tokens: Tensor, cells: Tensor) -> Tensor:
+        ctx.cells = cells
+        return packed.index_select(0, tokens)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return grad.index_select(0, ctx.cells), None, None
+
+
+Packed = tuple[Tensor, Layout]
+
+
+def pack(sentences: Sequence[Ids], device: torch.device) -> Packed:
+    lengths = np.array([len(ids) for ids in sentences])
+    tokens = np.fromiter(chain.from_iterable(sentences), np.int64)
+    return send(tokens, device), Layout(np.arange(lengths.max()) < lengths[:, None], device)
 
 
 def fill_batches(

@@ -1,6 +1,7 @@
 """How attention sees word order: sinusoids, clipped distances, T5's buckets and rotation."""
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -17,8 +18,16 @@ def sinusoids(length: int, width: int) -> Tensor:
 
 def table_rows(arch: Architecture, distance: Tensor, causal: bool) -> Tensor:
     """Each (query, key) pair's row in a position table, from key minus query."""
+    reach = arch.max_distance
+    return _rows_by_distance(arch, causal, distance.device)[distance.clamp(-reach, reach) + reach]
+
+
+@cache
+@torch.inference_mode(False)
+def _rows_by_distance(arch: Architecture, causal: bool, device: torch.device) -> Tensor:
+    distance = torch.arange(-arch.max_distance, arch.max_distance + 1, device=device)
     if arch.positions == "relative":
-        return distance.clamp(-arch.max_distance, arch.max_distance) + arch.max_distance
+        return distance + arch.max_distance
     buckets = arch.buckets if causal else arch.buckets // 2
     side = 0 if causal else (distance > 0) * buckets
     size = (-distance).clamp(min=0) if causal else distance.abs()
@@ -28,11 +37,11 @@ def table_rows(arch: Architecture, distance: Tensor, causal: bool) -> Tensor:
     return side + torch.where(size < exact, size, far)
 
 
-def rotate(arch: Architecture, heads: Tensor, first: int) -> Tensor:
-    """Rotary positions on [rows, heads, length, head_width], counted from `first`."""
+def rotate(arch: Architecture, heads: Tensor, positions: Tensor) -> Tensor:
+    """Rotary positions on [rows, heads, length, head_width], whose `positions` are [length]."""
     width, device = arch.rotary_width, heads.device
     speeds = 1.0 / arch.rotary_base ** (torch.arange(0, width, 2, device=device) / width)
-    angles = torch.arange(first, first + heads.shape[2], device=device)[:, None] * speeds
+    angles = positions[:, None] * speeds
     axis, shape = (-1, (-1, 2)) if arch.rotary_interleaved else (-2, (2, -1))
     x, y = heads[..., :width].unflatten(-1, shape).unbind(axis)
     cos, sin = angles.cos(), angles.sin()

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.support import oracles, toy
-from trainer import formats, layers, learning, search, sparse
+from trainer import formats, gradients, layers, search, sparse
 from trainer.learning import Learner
 from trainer.packing import fill_batches
 from trainer.settings import Online, Stages
@@ -91,8 +91,8 @@ def test_each_optimiser_lowers_the_loss_while_the_vocabulary_grows(toy_translato
 
 
 def test_a_loss_that_is_not_finite_never_reaches_the_weights(toy_translator, monkeypatch):
-    before, real = toy_translator.weights_sha256(), learning.cross_entropy
-    monkeypatch.setattr(learning, "cross_entropy", lambda *args: real(*args) * torch.inf)
+    before, real = toy_translator.weights_sha256(), gradients.cross_entropy
+    monkeypatch.setattr(gradients, "cross_entropy", lambda *args: real(*args) * torch.inf)
     outcome = Learner(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages(epochs=1))
     assert (outcome.steps, outcome.skipped_steps) == (0, 1)
     assert toy_translator.weights_sha256() == before
@@ -113,7 +113,7 @@ def test_out_of_memory_a_batch_is_split_and_none_of_it_dropped(toy_translator, m
 
         return call
 
-    monkeypatch.setattr(learning, "cross_entropy", limited(learning.cross_entropy, 40))
+    monkeypatch.setattr(gradients, "cross_entropy", limited(gradients.cross_entropy, 40))
     monkeypatch.setattr(search, "greedy", limited(search.greedy, 3))
     split, split_gradient = gradient_step(toy_translator, PAIRS)
     assert (split.tokens, split.steps) == (whole.tokens, 1)
