@@ -1,10 +1,11 @@
 """keepup beside its peers: a stage, one update, one sentence, and a test set after a stage.
 
     python benchmarks/speed.py HANSARD.tsv.gz
-    python benchmarks/speed.py HANSARD.tsv.gz --random big --size 3000 --epochs 8 --batch 8192
+    python benchmarks/speed.py HANSARD.tsv.gz --papers
 
 All get the same weights, sentences, threads, batch size and optimiser, and no dropout. They run in
 turn, each in a process of its own; start-up is charged to none. A GPU is used if there is one.
+--papers is meant for one: a stage on Transformer-big, and single sentences on Transformer-base.
 """
 
 import argparse
@@ -14,7 +15,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -24,10 +24,14 @@ from systems import BATCH_TOKENS, PAIR, SYSTEMS
 
 from producers.files import read_rows
 from trainer import formats
+from trainer.architecture import Architecture
 from trainer.model import Transformer
 
 SIZES = {"base": (512, 8, 2048), "big": (1024, 16, 4096)}  # width, heads, inner width
-SINGLES = 20  # sentences
+PAPERS = (
+    "--random big --work stage --size 3000 --epochs 8 --batch 8192 --peer-batch 65536",
+    "--random base --work sentences --sentences 50",
+)
 
 
 def work(system, args):
@@ -35,54 +39,63 @@ def work(system, args):
     rows = islice(read_rows([args.file], PAIR), args.skip, args.skip + 2 * args.size)
     pairs = [(row.source, row.target) for row in rows]
     stage, test = pairs[: args.size], pairs[args.size :]
-    singles = test[:: max(1, len(test) // SINGLES)]
+    singles = test[:: max(1, len(test) // args.sentences)]
+    seconds, scores = {}, []
 
-    def translate(pairs, singly=False):
-        seconds = system.translate([source for source, _ in pairs], singly)
-        return seconds, sacrebleu.corpus_bleu(system.outputs, [[t for _, t in pairs]]).score
+    def translate(pairs):
+        taken = system.translate([source for source, _ in pairs], False)
+        scores.append(sacrebleu.corpus_bleu(system.outputs, [[t for _, t in pairs]]).score)
+        return taken
 
-    sentence = translate(singles, singly=True)[0] / len(singles)
-    decoding, before = translate(stage)
-    training, preparing = system.train(stage), system.prepare()
-    testing, after = translate(test)
-    seconds = {
-        "Stage": decoding + training + preparing,
-        "One update": system.update(singles) / len(singles),
-        "One sentence": sentence,
-        "Test set after a stage": preparing + testing,
-    }
-    return seconds, f"{before:.2f}, then {after:.2f}"
+    if "stage" in args.work:
+        steps = translate(stage), system.train(stage), system.prepare()
+        print("translating, training, preparing:", *(f"{step:.3g}" for step in steps))
+        seconds["Stage"] = sum(steps)
+        seconds["Test set after a stage"] = steps[-1] + translate(test)
+    if "sentences" in args.work:
+        sentence = system.translate([source for source, _ in singles], True) / len(singles)
+        update = system.update(singles) / len(singles)
+        seconds |= {"One sentence": sentence, "One update": update, "Both": sentence + update}
+    return seconds, ", then ".join(f"{score:.2f}" for score in scores)
 
 
 def base_model(args):
-    """With --random, the papers' size, with this model's vocabulary and so its real lengths."""
+    """With --random, the papers' Transformer, with this model's vocabulary and so real lengths."""
     translator = formats.load(args.model, PAIR)
     if args.random:
         width, heads, inner = SIZES[args.random]
-        arch = replace(translator.model.arch, width=width, heads=heads, inner_width=inner)
-        table = {"tables.source": torch.empty(len(translator.source.pieces), width)}
-        weights = Transformer(arch, {}).state_dict() | table
+        arch = Architecture(
+            width, heads, width // heads, inner, 6, 6, feed_forward_bias=True, output_bias=True,
+            scale_embeddings=True, share_embeddings=True, tie_output=True, positions="absolute",
+            max_distance=5000,
+        )  # fmt: skip
+        words = len(translator.source.pieces)
+        weights = Transformer(arch, {}).state_dict()
+        weights |= {"tables.source": torch.empty(words, width), "output_bias": torch.empty(words)}
         torch.manual_seed(0)
-        for weight in weights.values():
-            weight.normal_(std=width**-0.5) if weight.ndim == 2 else weight.fill_(1)
+        for name, weight in weights.items():
+            weight.normal_(std=width**-0.5) if weight.ndim == 2 else weight.fill_(
+                "bias" not in name
+            )
+        weights["output_bias"][translator.rules.end] = -100  # see LENGTH_RATIO
         translator.model = Transformer(arch, weights)
     return translator
 
 
-def compare(args):
+def compare(args, argv):
     names = [name for name in SYSTEMS if not (args.random and name.startswith("Transformers"))]
     results = {name: [] for name in args.only or names}
     with tempfile.TemporaryDirectory() as folder:
         formats.opennmt.save(base_model(args), Path(folder, "base.pt"))
         for _ in range(args.repeats):
             for name, runs in results.items():
-                command = [sys.executable, *sys.argv, "--system", name, "--folder", folder]
+                command = [sys.executable, __file__, *argv, "--system", name, "--folder", folder]
                 env = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
                 done = subprocess.run(command, env=env, capture_output=True, text=True)
                 if done.returncode:
                     sys.exit(done.stderr)
                 runs.append(json.loads(Path(folder, "result.json").read_text()))
-                print(name, *runs[-1], file=sys.stderr, flush=True)
+                print(name, *runs[-1], *done.stdout.splitlines()[-1:], file=sys.stderr, flush=True)
     ours = next(iter(results.values()))
     print("| |", " | ".join(results), "|\n|---|" + "---|" * len(results))
     for kind in ours[0][0]:
@@ -94,9 +107,8 @@ def compare(args):
                 spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
                 cells[-1] += f", {statistics.median(ratios):.2f}× ({spread})"
         print(f"| {kind} |", " | ".join(cells), "|")
-    print(
-        "| BLEU on the stage, then the next |", " | ".join(r[0][1] for r in results.values()), "|"
-    )
+    if "stage" in args.work and not args.random:
+        print("| BLEU on the stage, then the next |", *(f"{r[0][1]} |" for r in results.values()))
 
 
 if __name__ == "__main__":
@@ -104,6 +116,9 @@ if __name__ == "__main__":
     parser.add_argument("file", type=Path)
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--random", choices=SIZES, help="random weights of a Transformer this size")
+    parser.add_argument("--papers", action="store_true")
+    parser.add_argument("--work", nargs="+", default=["stage", "sentences"])
+    parser.add_argument("--sentences", type=int, default=20, help="that are taken one by one")
     parser.add_argument("--skip", type=int, default=1000, help="rows before the stage")
     parser.add_argument("--size", type=int, default=500)
     parser.add_argument("--epochs", type=int, default=1)
@@ -118,4 +133,6 @@ if __name__ == "__main__":
         result = work(SYSTEMS[args.system](args.folder, args), args)
         (args.folder / "result.json").write_text(json.dumps(result))
     else:
-        compare(args)
+        for more in PAPERS if args.papers else [""]:
+            argv = [*sys.argv[1:], *more.split()]
+            compare(parser.parse_args(argv), argv)

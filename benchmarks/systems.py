@@ -8,7 +8,7 @@ from functools import wraps
 import torch
 import torch._dynamo  # the first optimiser imports it; that is start-up
 
-from trainer import formats, hardware
+from trainer import formats, hardware, search
 from trainer.formats import native
 from trainer.learning import Learner
 from trainer.packing import fill_batches
@@ -16,6 +16,8 @@ from trainer.settings import Online, Stages
 
 PAIR = ("en", "fr")
 RATE, SGD_RATE, BATCH_TOKENS = 2e-4, 0.005, 1024
+WARM_UP = [("Order.", "Silence."), ("Some hon. members: Agreed.", "Des voix: D'accord.")]
+LENGTH_RATIO = 1.25  # random weights never stop, so they are cut at a real translation's length
 GPU = torch.cuda.is_available()
 
 
@@ -39,7 +41,10 @@ class Keepup:
     def __init__(self, folder, args):
         self.folder, self.args = folder, args
         self.learner = Learner(formats.load(str(folder / "base.pt"), PAIR).place())
+        if args.random:
+            search.longest_output = lambda source: int(LENGTH_RATIO * len(source) + 5)
         self.learner.translator.translate(["Order."])
+        Learner(self.learner.translator.copy()).learn_stage(WARM_UP, Stages(epochs=1))
 
     @timed
     def translate(self, sources, singly):
@@ -103,7 +108,7 @@ class Transformers:
     def translate(self, sources, singly):
         tokenizer = self.tokenizer
         pieces = [[*tokenizer.tokenize(self.prefix + source), "</s>"] for source in sources]
-        options = {"beam_size": 1, "max_batch_size": 1024, "batch_type": "tokens"}
+        options = {"beam_size": 1, "max_batch_size": self.args.peer_batch, "batch_type": "tokens"}
         groups = [[each] for each in pieces] if singly else [pieces]
         engine = self.for_one if singly else self.engine
         found = [r for group in groups for r in engine.translate_batch(group, **options)]
@@ -158,6 +163,22 @@ class OpenNmt:
         )
         self._time(Inference, "_translate")
         self._time(Trainer, "train")
+        if args.random:
+            self._cut_outputs()
+        if GPU:  # where the first use of each library is slow
+            self.update(WARM_UP)
+
+    def _cut_outputs(self):
+        """Each sentence at its own length. Its own option goes by the longest in a batch."""
+        from onmt.translate.greedy_search import GreedySearch
+
+        advance = GreedySearch.advance
+
+        def ending(own, scores, attention):
+            scores[:, own.eos].masked_fill_(LENGTH_RATIO * own.src_len + 4 < len(own), 100)
+            advance(own, scores, attention)
+
+        GreedySearch.advance = ending
 
     def _time(self, owner, name):
         original = getattr(owner, name)
