@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, Double, Engine, select
+from sqlalchemy import Connection, Double, Engine, func, select
 from sqlalchemy.exc import DBAPIError
 
 from consumers import database
@@ -13,7 +13,9 @@ from consumers.tables import (
     decisions,
     segments,
     set_aside,
+    stages,
     streams,
+    term_stages,
     term_totals,
     test_outputs,
     tests,
@@ -75,6 +77,15 @@ class Results:
             .order_by(table.c.line)
         )
 
+    def stages(self) -> list[Row]:
+        query = select(stages).where(stages.c.stream == self.stream)
+        return list(self._rows(query.order_by(stages.c.stage)))
+
+    def tests(self) -> list[Row]:
+        """Each test set's results, the base's first."""
+        query = select(tests).where(tests.c.stream == self.stream)
+        return list(self._rows(query.order_by(*tests.c["name", "learned", "wall_time"])))
+
     def last_set_aside(self, count: int) -> list[Row]:
         query = select(*set_aside.c["position", "reason", "excerpt"])
         query = query.where(set_aside.c.stream == self.stream).order_by(set_aside.c.position.desc())
@@ -98,8 +109,10 @@ class Results:
             "baseline_accuracy": totals.in_baseline,
             "accuracy": totals.in_output,
         }
+        same_term = (term_stages.c[key] == totals[key] for key in ("stream", "term"))
         query = select(
             *totals["term", "wanted", "occurrences"],
+            select(func.count()).where(*same_term).scalar_subquery().label("stages"),
             *(
                 (100 * count.cast(Double) / totals.occurrences).label(name)
                 for name, count in shares.items()

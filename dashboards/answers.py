@@ -18,6 +18,7 @@ from dashboards.alerts import ALERTS, WAITING, Alert
 from dashboards.panels import Panel, Section
 
 Document = dict[str, Any]
+COLOURS = panels.COLOURS | panels.DECISION_COLOURS
 
 
 def document(runs: Mapping[str, Results]) -> Document:
@@ -33,7 +34,7 @@ def document(runs: Mapping[str, Results]) -> Document:
     return {
         "runs": shown,
         "comparison": _comparison(compared) if compared else None,
-        "colours": panels.COLOURS | panels.DECISION_COLOURS,
+        "colours": COLOURS,
     }
 
 
@@ -69,27 +70,27 @@ class Asker:
         for each, found in groupby(section.panels, lambda panel: panel.each):
             group = list(found)
             if each is None:
-                yield from (_answer(panel, self.rows(panel.query)) for panel in group)
+                yield from (answer(panel, self.rows(panel.query)) for panel in group)
                 continue
             for (choice,) in map(dict.values, self.rows(panels.CHOICES[each])):
                 for panel in group:
-                    answer = _answer(panel, self.rows(panel.query, **{each: choice}))
-                    yield answer | {"title": panel.title_for(choice)}
+                    shown = answer(panel, self.rows(panel.query, **{each: choice}))
+                    yield shown | {"title": panel.title_for(choice)}
 
 
-def _answer(panel: Panel, rows: list[Row]) -> Document:
-    answer = asdict(panel) | {"rows": rows}
-    del answer["query"]
+def answer(panel: Panel, rows: list[Row]) -> Document:
+    shown = asdict(panel) | {"rows": rows}
+    del shown["query"]
     if panel.kind == "sentences":
-        answer["marks"] = [
+        shown["marks"] = [
             differences.marked(r["Reference"], r["Frozen"], r["Adapted"]) for r in rows
         ]
-    return answer
+    return shown
 
 
 def _comparison(answers: dict[str, list[list[Row]]]) -> Document:
     together = [
-        _answer(panel, [{"Run": run} | row for run, rows in answers.items() for row in rows[index]])
+        answer(panel, [{"Run": run} | row for run, rows in answers.items() for row in rows[index]])
         for index, panel in enumerate(panels.COMPARISON.panels)
     ]
     return {"title": panels.COMPARISON.title, "panels": together}

@@ -6,7 +6,7 @@ from typing import Literal
 from dashboards import sql
 from dashboards.alerts import LAG, MOST_FORGOTTEN, MOST_LAG, latest_tests
 
-Kind = Literal["stat", "lines", "bars", "bubbles", "table", "sentences"]
+Kind = Literal["stat", "lines", "bars", "bubbles", "table", "sentences", "heat", "boxes"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ COLOURS = {  # of series, by names that Grafana and the page's style both know
     "Repeats": "orange",
     "Candidate": "blue",
     "Incumbent": "orange",
+    "Initial": "gray",
+    "Ideal": "gray",
 }
 CHOICES = {
     "test": "SELECT DISTINCT name FROM tests WHERE stream = :stream ORDER BY 1",

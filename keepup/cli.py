@@ -3,7 +3,7 @@
 from typer import Typer
 
 from keepup import process
-from keepup.commands import files, learning, roles, serving, watching
+from keepup.commands import experiments, files, learning, roles, serving, watching
 
 app = Typer(
     help="Keep a translation model current with a stream of finished translations.",
@@ -11,7 +11,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (learning, serving, watching, files, roles):
+for group in (learning, serving, watching, files, experiments, roles):
     app.add_typer(group.app)
 
 

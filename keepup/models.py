@@ -41,6 +41,10 @@ def named_model(settings: Settings) -> Translator:
     return formats.load(settings.model, settings.languages, settings.loading)
 
 
+def read_pairs(files: list[Path], settings: Settings) -> list[tuple[str, str]]:
+    return [(row.source, row.target) for row in fit_rows(Selection(files), settings.languages)]
+
+
 def saved_model(run: Run, checkpoint: Checkpoint | None) -> Translator:
     if not run.base_folder.exists():
         raise RunError(f"{run.folder}: no model here; it is in the trainer's run folder")
@@ -126,8 +130,7 @@ def _test_set(run: Run, name: str) -> Pairs:
     stored = [tuple(pair) for pair in json.loads(file.read_bytes())] if file.exists() else None
     if stored and name not in run.given.get("tests", {}):
         return stored
-    rows = fit_rows(Selection(named_files(place)), run.settings.languages)
-    pairs = [(row.source, row.target) for row in rows]
+    pairs = read_pairs(named_files(place), run.settings)
     if not pairs:
         raise RunError(f"--test {name}: {place} has no sentence pairs")
     if stored and stored != pairs:

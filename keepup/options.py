@@ -52,7 +52,8 @@ def given(context: Context) -> dict[str, Any]:
 
     params = context.params
     names = ("pair", "model", "strategy", "stage", "terms", "kafka", "db", "stream")
-    values = {name: params.get(name) for name in names} | {"tests": _tests(params.get("test"))}
+    tests = named("--test", params.get("test"))
+    values = {name: params.get(name) for name in names} | {"tests": tests}
     if params.get("tokenizer"):
         values["loading"] = {"tokenizer": list(params["tokenizer"])}
     config = params.get("config")
@@ -76,14 +77,14 @@ def playback(context: Context) -> "Playback":
     return Playback(selection, _speed(params.get("speed", "max")))
 
 
-def _tests(tests: Sequence[str] | None) -> dict[str, str]:
-    named: dict[str, str] = {}
-    for test in tests or []:
-        name, _, file = test.partition("=")
-        if not file or name in named:
-            raise RunError(f"--test {test}: write it as NAME=FILE, with each name once")
-        named[name] = file
-    return named
+def named(option: str, values: Sequence[str] | None) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for value in values or []:
+        name, _, file = value.partition("=")
+        if not file or name in files:
+            raise RunError(f"{option} {value}: write it as NAME=FILE, with each name once")
+        files[name] = file
+    return files
 
 
 def _speed(text: str) -> float | None:

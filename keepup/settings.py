@@ -21,6 +21,7 @@ from pydantic import (
 
 from consumers.errors import RunError
 from consumers.state import Plan
+from keepup.experiments.settings import Baseline, Split, Sweep
 from keepup.watching.settings import Dashboard
 from keepup.web.settings import Web
 from producers.languages import parse_pair
@@ -105,6 +106,9 @@ class Settings(Section):
     web: Web = Web()
     dashboard: Dashboard = Dashboard()
     security: Security = Security()
+    split: Split = Split()
+    baseline: Baseline = Baseline()
+    sweep: Sweep = Sweep()
 
     @field_validator("pair")
     @classmethod
@@ -160,8 +164,10 @@ class Settings(Section):
         )
 
     def storable(self) -> Values:
-        """All but passwords."""
-        values = self.model_dump(mode="json", exclude={"security": {"password"}, "web": {"token"}})
+        """All but passwords, and what only the experiments read."""
+        left_out: Values = {"security": {"password"}, "web": {"token"}}
+        left_out |= dict.fromkeys(("split", "baseline", "sweep"), True)
+        values = self.model_dump(mode="json", exclude=left_out)
         return values | {"db": self.db and _without_password(self.db)}
 
 

@@ -9,6 +9,13 @@ const DECISION_MARKS = {
   rolled_back: ["triangle-left", "◀"],
   retracted: ["diamond", "◆"],
 };
+const AXES = {
+  Time: { type: "date", nticks: 5 },
+  Samples: { type: "log", dtick: 1, tickformat: ",d" },
+  Set: { type: "category" },
+  Cell: { type: "category" },
+  Rate: { type: "category" },
+};
 const LARGEST_BUBBLE = 26; // pixels across
 
 const css = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
@@ -42,7 +49,7 @@ function frame(x, rows) {
       showgrid: false,
       linecolor: css("line"),
       title: { text: x === "Time" ? "Stream time, UTC" : x, standoff: 6, font: { size: 11 } },
-      ...(x === "Time" ? { type: "date", nticks: 5 } : { type: "linear", tickformat: ",d" }),
+      ...(AXES[x] ?? { type: "linear", tickformat: ",d" }),
       ...(few ? { dtick: 1 } : {}),
     },
     yaxis: { ...axis, nticks: 6, ticklabelstandoff: 4, zerolinecolor: css("gray") },
@@ -51,7 +58,8 @@ function frame(x, rows) {
 
 function linesOf(panel, colours) {
   if (!("Run" in panel.rows[0])) {
-    const colour = (name) => colours[name] ?? "blue";
+    const spare = RUN_COLOURS.filter((c) => !panel.series.some((name) => colours[name] === c));
+    const colour = (name) => colours[name] ?? spare.shift() ?? "gray";
     return panel.series.map((name) => ({ name, y: name, rows: panel.rows, colour: colour(name) }));
   }
   return colours.runs.map((name, index) => ({
@@ -64,7 +72,7 @@ function linesOf(panel, colours) {
 
 function trace(panel, line, x) {
   const rows = line.rows.filter((row) => row[line.y] !== null);
-  rows.sort((a, b) => (a[x] > b[x]) - (a[x] < b[x]));
+  if (x !== "Set") rows.sort((a, b) => (a[x] > b[x]) - (a[x] < b[x]));
   const y = column(rows, line.y);
   const format = y.every(Number.isInteger) ? ",d" : panel.signed ? "+.2f" : ",.4~r";
   const shared = {
@@ -129,11 +137,12 @@ function chart(panel, { axis, colours, decisions }) {
     layout: frame(x, panel.rows),
     key: lines.length > 1 ? lines.map(entry) : [],
   };
-  if (panel.series[0] === "Adapted") {
+  if (x === "Set") figure.data.reverse(); // bars stand side by side, in the key's order
+  if (panel.series[0] === "Adapted" && lines.length === 2) {
     Object.assign(figure.data[1], { fill: "tonexty", fillcolor: `${css("blue")}22` });
   }
   const [only, second] = new Set(column(panel.rows, x));
-  if (typeof only === "number" && only > 0 && second === undefined) {
+  if (!(x in AXES) && only > 0 && second === undefined) {
     figure.layout.xaxis.range = [0, Math.max(only * 1.15, only + 1)]; // or Plotly spans one unit
     if (panel.kind === "bars") figure.data.forEach((bars) => (bars.width = only / 10));
   }
@@ -141,6 +150,44 @@ function chart(panel, { axis, colours, decisions }) {
   if (fromZero) Object.assign(figure.layout.yaxis, { rangemode: "tozero", zeroline: panel.signed });
   if (overStream && decisions.length) annotate(figure, decisions, x, colours);
   return figure;
+}
+
+// A column for each row, and a line for each series.
+function heat({ rows, series, x, signed }) {
+  const z = series.map((name) => column(rows, name));
+  // One cell's collapse must not wash out the others.
+  const most = Math.max(...z.flat(), 0) || Math.max(...z.flat().map(Math.abs), 0.01);
+  const low = signed ? [[0, `${css("red")}99`], [0.5, css("card")]] : [[0, css("card")]];
+  const tiles = {
+    type: "heatmap",
+    x: column(rows, x),
+    y: series,
+    z,
+    ...(signed ? { zmin: -most, zmax: most } : {}),
+    colorscale: [...low, [1, `${css("blue")}99`]],
+    showscale: false,
+    xgap: 2,
+    ygap: 2,
+    text: z.map((line) => line.map((value) => written(value, { signed, whole: false }))),
+    texttemplate: "%{text}",
+    textfont: { color: css("ink") },
+    hoverinfo: "skip",
+  };
+  const layout = frame(x, rows);
+  Object.assign(layout.yaxis, { type: "category", autorange: "reversed", showgrid: false, dtick: 1 });
+  return { data: [tiles], layout, key: [] };
+}
+
+// Figure 6 of Knowles et al.
+function boxes({ rows, x }) {
+  const parts = { lowerfence: "Minimum", q1: "Lower", median: "Median", q3: "Upper", upperfence: "Maximum" };
+  const box = { type: "box", x: column(rows, x), name: "Gain", line: { color: css("blue"), width: 1.5 } };
+  for (const [part, name] of Object.entries(parts)) box[part] = column(rows, name);
+  const marker = { symbol: "triangle-up", size: 8, color: css("red") };
+  const deviations = { x: box.x, y: column(rows, "Deviation"), name: "Deviation", mode: "markers", marker };
+  const layout = { ...frame(x, rows), hovermode: "closest" };
+  layout.yaxis.zeroline = true;
+  return { data: [box, deviations], layout, key: [] };
 }
 
 // Figure 4 of Knowles et al.: areas stand for counts.

@@ -79,7 +79,7 @@ function newCard(panel) {
 }
 
 function fill(card, panel, context) {
-  const figure = { lines: chart, bars: chart, bubbles }[panel.kind];
+  const figure = { lines: chart, bars: chart, bubbles, heat, boxes }[panel.kind];
   const content = JSON.stringify([panel.rows, figure && context]);
   if (card.content === content) return;
   card.content = content;

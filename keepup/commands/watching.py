@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option, Typer
 
+from consumers.errors import RunError
 from keepup import options as o
 
 if TYPE_CHECKING:
@@ -39,15 +40,34 @@ def report(
     out: Annotated[Path, Option(help="The page; its numbers go beside it.", metavar="FILE")] = Path(
         "report.html"
     ),
+    paper: Annotated[
+        bool, Option("--paper", help="Add the figures of Knowles et al., and print them.")
+    ] = False,
+    baseline: Annotated[
+        list[str] | None,
+        Option(help="For --paper: a model to compare with, such as final.", metavar="NAME=MODEL"),
+    ] = None,
+    comet: Annotated[
+        Path | None, Option(help="For --paper: a table of test, system, score.", metavar="FILE")
+    ] = None,
     db: o.Db = None,
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:
     """Write some runs' dashboards as one HTML file, and their numbers as CSV."""
+    from keepup.experiments import comparison, printing
     from keepup.watching import report
 
-    numbers = report.write(_runs(context, folders), out)
-    print(f"Wrote {out} and {numbers}")
+    runs, baselines = _runs(context, folders), o.named("--baseline", baseline)
+    if comet and len(runs) > 1:
+        raise RunError("--comet names the versions of one run; report on that one alone")
+    results = report.of_runs(runs)
+    if paper or baselines or comet:
+        for run, page in zip(runs, results["runs"], strict=True):
+            page["sections"].insert(1, section := comparison.section(run, baselines, comet))
+            print(f"{run.folder}\n")
+            printing.print_sections([section])
+    print(f"Wrote {out} and {report.write(results, out)}")
 
 
 @app.command()
