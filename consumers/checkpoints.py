@@ -42,6 +42,10 @@ class Checkpoints:
     def latest(self) -> Checkpoint | None:
         return next(filter(None, map(self._open, reversed(self._folders()))), None)
 
+    def after(self, known: Checkpoint | None) -> Checkpoint | None:
+        """The latest, unless it is `known`; which takes no reading to see."""
+        return None if known and self._folders()[-1:] == [known.folder] else self.latest()
+
     def all(self) -> list[Checkpoint]:
         """Oldest first."""
         return list(filter(None, map(self._open, self._folders())))

@@ -1,6 +1,9 @@
 """A run's system as it is served: its last checkpoint, and what the log has gained since."""
 
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import cached_property
 
@@ -9,57 +12,88 @@ from consumers.checkpoints import Checkpoint
 from consumers.intake import is_confirmed
 from keepup import models
 from keepup.run import Run
+from streams.evaluations import Progress
 from streams.log import Log, Record
 from streams.segments import Retract, Rollback, Segment, parse
 from trainer.doubts import plain_doubt
+from trainer.memory import traces
 from trainer.memory.mixer import Mixer
 from trainer.memory.past import Past
 from trainer.memory.store import Entry, Store
+from trainer.reading import read
 from trainer.standing import Standing
 from trainer.system import System
 from trainer.translator import Translator
 
 MOST_REREAD = 5000  # traces that are kept between requests
+MOST_LEARNED = 20_000  # edits that stay in the index of the latest, though a checkpoint has them
+Loaded = tuple[str | None, System]  # with its weights' digest, or None for the base's
 
 
 class Served:
     """Use it from one thread, with a log of its own. It writes nothing to the run."""
 
-    def __init__(self, run: Run, log: Log, version: int | None = None) -> None:
-        """A `version` stays as it was made, but for what is retracted."""
-        self._run, self._log, self._fixed = run, log, version
-        self._plan, self._position = run.settings.plan, 0
-        self._weights: tuple[str | None, Translator] | None = None
-        self._follow(run.checkpoints.latest())
+    def __init__(
+        self, run: Run, log: Log, version: int | None = None, loader: Executor | None = None
+    ) -> None:
+        """A `version` stays as it was made, but for what is retracted.
+
+        With a `loader`, a checkpoint is made ready there, while the one before it goes on serving.
+        """
+        self._run, self._log, self._fixed, self._loader = run, log, version, loader
+        self._plan = run.settings.plan
+        self._loading: tuple[Checkpoint, Future[Loaded]] | None = None
+        self._loaded: Loaded | None = None
+        self._unread: deque[Entry] = deque(maxlen=MOST_REREAD // 2)
+        self.checkpoint = latest = run.checkpoints.latest()
+        chosen = latest if version is None else run.checkpoints.of_version(version)
+        self._serve(self._load(chosen, at_version=version is not None))
+        if loader and (self._plan.memory or not self.version):
+            _warm(self._base)  # foreign text goes to it
+        self._index_again()
         self.refresh()
+
+    @property
+    def progress(self) -> Progress:
+        """Of the checkpoint that serves. Any thread may ask."""
+        return self.checkpoint.state.progress if self.checkpoint else Progress()
 
     @property
     def version(self) -> int:
         return self._system.standing.version
 
     def refresh(self) -> None:
-        latest = self._run.checkpoints.latest()
-        if latest and latest.folder != self._followed:
+        if self._fixed is None:
             with suppress(FileNotFoundError):  # a quick trainer has pruned it; the log still tells
-                self._follow(latest)
+                self._follow()
         end = self._log.end("segments")
         for record in self._log.scan("segments", self._position, end):
             self._take(record)
         self._position = max(self._position, end)
 
+    def read_ahead(self) -> bool:
+        """Reads the latest edit that a translation might have to. Says whether there was one."""
+        if not self._unread:
+            return False
+        entry, system = self._unread.pop(), self._system
+        if entry.ordinal >= self._first and entry.ordinal not in system.reread:
+            (reading,) = read(system.translator, [(entry.source, entry.target)])
+            system.reread[entry.ordinal] = traces.pack(reading)
+            self._limit_traces()
+        return True
+
     def translate(self, texts: Sequence[str]) -> list[str]:
         """Under any strategy, a live edit's source gets that translation."""
         past = self._past
         edits = {text: past.repeat(text, confirmed_only=not self._plan.memory) for text in texts}
-        if len(self._system.reread) > MOST_REREAD:
-            self._system.reread.clear()
+        self._limit_traces()
         rest = [text for text, target in edits.items() if target is None]
         outputs = dict(zip(rest, self._system.translate(rest, [past] * len(rest)), strict=True))
         return [edits[text] or outputs[text] for text in texts]
 
     @property
     def _past(self) -> Past:
-        spans = self._system.standing.past(self._store).spans if self._followed else ()
+        spans = self._system.standing.past(self._store).spans if self.checkpoint else ()
         return Past(((self._edits, (self._first, self._next)), *spans))
 
     @cached_property
@@ -70,38 +104,77 @@ class Served:
     def _base(self) -> Translator:
         return models.placed(models.saved_model(self._run, None), self._run.settings)
 
-    def _follow(self, latest: Checkpoint | None) -> None:
-        if self._fixed is None:
-            self._serve(latest, at_version=False)
-        else:
-            self._serve(self._run.checkpoints.of_version(self._fixed), at_version=True)
-        self._followed = latest and latest.folder
-        self._position = latest.state.progress.position if latest else 0
-        self._edits = Store(traced=False)
-        self._first = self._next = latest.state.standings.now.count if latest else 0
+    def _limit_traces(self) -> None:
+        reread = self._system.reread
+        while len(reread) > MOST_REREAD:
+            del reread[next(iter(reread))]
 
-    def _serve(self, checkpoint: Checkpoint | None, at_version: bool) -> None:
-        standing, mixer, digest = Standing(), Mixer.prior(), None
+    def _follow(self) -> None:
+        if not (latest := self._run.checkpoints.after(self.checkpoint)):
+            return
+        if not self._loader:
+            self._move_to(latest, self._load(latest))
+            return
+        if self._loading:
+            checkpoint, future = self._loading
+            if not future.done():
+                return
+            if not future.exception() or checkpoint.folder == latest.folder:
+                self._move_to(checkpoint, future.result())
+            self._loading = None
+        else:
+            self._loading = latest, self._loader.submit(self._load, latest)
+
+    def _move_to(self, checkpoint: Checkpoint, loaded: Loaded) -> None:
+        """The edits that it lacks keep their index and traces, if their ordinals still hold."""
+        reread, position = self._system.reread, checkpoint.state.progress.position
+        self.checkpoint, count = checkpoint, checkpoint.state.standings.now.count
+        self._serve(loaded)
+        learned = bisect_left(self._places, position)
+        in_step = self._next - len(self._places) + learned == count and position <= self._position
+        if in_step and learned < MOST_LEARNED and self._rolled_back < position:
+            self._first = count
+            self._system.reread.update((o, trace) for o, trace in reread.items() if o >= count)
+        else:
+            self._index_again()
+
+    def _index_again(self) -> None:
+        self._edits, self._position = Store(traced=False), self.progress.position
+        self._places: list[int] = []  # in the log, of each of the edits
+        self._rolled_back = -1  # the position of the last such order
+        count = self.checkpoint.state.standings.now.count if self.checkpoint else 0
+        self._first = self._next = count
+        self._unread.clear()
+
+    def _serve(self, loaded: Loaded) -> None:
+        self._loaded, self._system = loaded, loaded[1]
+
+    def _load(self, checkpoint: Checkpoint | None, at_version: bool = False) -> Loaded:
+        standing, mixer, digest, serving = Standing(), Mixer.prior(), None, self._loaded
         if checkpoint:
             state = checkpoint.state
             standing = state.standings.at_version if at_version else state.standings.now
             digest = state.progress.weights_sha256 if checkpoint.has_weights else None
-        if not self._weights or self._weights[0] != digest:
-            model = digest and models.saved_model(self._run, checkpoint)
-            self._weights = (
-                digest,
-                models.placed(model, self._run.settings) if model else self._base,
+        if serving and serving[0] == digest:
+            translator = serving[1].translator
+        elif digest:
+            translator = models.placed(
+                models.saved_model(self._run, checkpoint), self._run.settings
             )
-        translator = self._weights[1]
-        if checkpoint and self._plan.memory:
-            states = snapshots.mixer_states(checkpoint, translator.model.device)
-            mixer.load_state_dict(states[at_version]["mixer"])
+            _warm(translator)
+        else:
+            translator = self._base
+        if checkpoint:
+            checkpoint.folder.stat()  # one that was pruned meanwhile has seemed to have no weights
+            if self._plan.memory:
+                states = snapshots.mixer_states(checkpoint, translator.model.device)
+                mixer.load_state_dict(states[at_version]["mixer"])
 
         def frozen(texts: list[str]) -> list[str]:
             return self._base.translate(texts, self._plan.decoding) if texts else []
 
         mixer.to(translator.model.device)
-        self._system = System(self._plan, translator, mixer, standing, frozen)
+        return digest, System(self._plan, translator, mixer, standing, frozen)
 
     def _take(self, record: Record) -> None:
         """What a replay has sent ahead is still the future, and is left to the trainer."""
@@ -111,8 +184,8 @@ class Served:
         elif self._fixed is not None:
             return
         elif isinstance(event, Rollback) and event.to in self._run.checkpoints.versions():
-            self._serve(self._run.checkpoints.of_version(event.to), at_version=True)
-            self._first = self._next
+            self._serve(self._load(self._run.checkpoints.of_version(event.to), at_version=True))
+            self._first, self._rolled_back = self._next, record.position
         elif isinstance(event, Segment):
             pair = event.source, event.target
             sound = not plain_doubt(self._system.translator, *pair)
@@ -120,4 +193,12 @@ class Served:
             last = next(self._past.with_id(entry.id), None)
             if not last or (last.source, last.target) != pair:  # else it was only sent again
                 self._edits.add(entry, searchable=bool(self._plan.memory))
+                self._places.append(record.position)
                 self._next += 1
+                if sound and self._plan.memory:
+                    self._unread.append(entry)
+
+
+def _warm(translator: Translator) -> None:
+    with translator.inference():  # which makes the narrow copies
+        pass

@@ -1,8 +1,10 @@
 """An edit as it is sent, and as it lies in the log: plain text, with its markup beside it."""
 
 import hashlib
+import sqlite3
 import uuid
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -13,6 +15,7 @@ from streams.log import Entry, Log
 from streams.segments import Id, Segment
 
 KEY = b"edit:"
+SAVE_EVERY = 1000  # records of the log
 
 
 def _has_words(text: str) -> str:
@@ -52,11 +55,20 @@ class Edit(BaseModel):
 
 
 class Placements:
-    """Where translators put the tags, which beats any guess of ours."""
+    """Where translators put the tags, which beats any guess of ours.
 
-    def __init__(self, log: Log) -> None:
-        self._log, self._position = log, 0
-        self._targets: dict[bytes, str] = {}
+    The file only saves reading the whole log at each start, and may be deleted.
+    """
+
+    def __init__(self, log: Log, file: Path) -> None:
+        self._log, self._db = log, sqlite3.connect(file)
+        self._db.executescript("""
+            CREATE TABLE IF NOT EXISTS targets (key PRIMARY KEY, target) WITHOUT ROWID;
+            CREATE TABLE IF NOT EXISTS scanned AS SELECT 0 AS position;
+        """)
+        (self._saved,) = self._db.execute("SELECT position FROM scanned").fetchone()
+        self._position = self._saved
+        self._unsaved: dict[bytes, str | None] = {}  # None takes a placement back
 
     def refresh(self) -> None:
         end = self._log.end("segments")
@@ -66,15 +78,28 @@ class Placements:
                     self._note(_Logged.model_validate_json(record.value))
         self._position = end
 
+    def save(self) -> None:
+        """Apart from `refresh`, since translation goes on when the disk is full."""
+        if self._position >= self._saved + SAVE_EVERY:
+            with self._db:
+                self._db.executemany("REPLACE INTO targets VALUES (?, ?)", self._unsaved.items())
+                taken_back = [(key,) for key, target in self._unsaved.items() if target is None]
+                self._db.executemany("DELETE FROM targets WHERE key = ?", taken_back)
+                self._db.execute("UPDATE scanned SET position = ?", (self._position,))
+            self._saved, self._unsaved = self._position, {}
+
+    def close(self) -> None:
+        self._db.close()
+
     def _note(self, edit: _Logged) -> None:
-        if edit.marked:
-            self._targets[digest(edit.marked[0], edit.target)] = edit.marked[1]
-        else:
-            self._targets.pop(digest(edit.source, edit.target), None)
+        source, target = edit.marked or (edit.source, None)
+        self._unsaved[digest(source, edit.target)] = target
 
     def find(self, source: str, output: str) -> str | None:
         """By the output too, so that an edit that was revised or retracted is not brought back."""
-        target = self._targets.get(digest(source, output))
+        key = digest(source, output)
+        saved = self._db.execute("SELECT target FROM targets WHERE key = ?", (key,)).fetchone()
+        target = self._unsaved.get(key, saved and saved[0])
         return target if target and Marked(target).has_tags_of(Marked(source)) else None
 
 

@@ -24,7 +24,7 @@ from streams.log import Log
 
 logger = logging.getLogger(__name__)
 CHILD_ROLES = ("cut", "train", "record")
-NICENESS = 5  # of the trainer: people wait for translations, and nobody waits for a stage
+NICENESS = 10  # of the trainer: people wait for translations, and nobody waits for a stage
 CHORES_EVERY = 0.5  # seconds
 
 

@@ -6,7 +6,8 @@ Each has a thread and a log of its own, so that an edit never waits for a transl
 import asyncio
 import time
 from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -20,7 +21,6 @@ from keepup.web.tags import Marked
 from keepup.web.worker import Handler, Worker
 from producers.languages import language
 from streams.errors import StreamError
-from streams.evaluations import Progress
 from streams.log import Entry, Log
 
 T = TypeVar("T")
@@ -35,16 +35,16 @@ class Service:
     def __init__(self, run: Run) -> None:
         self._run, self.pair = run, run.settings.languages
         self.stopped_roles: list[str] = []
-        self._translator: Worker[Asked, Translated] = Worker()
+        self._translator: Worker[Asked, Translated] = Worker(lambda: self._model.prepare())
         self._writer: Worker[list[Entry], None] = Worker()
         self._counter: Worker[None, dict[str, int]] = Worker()
 
     @contextmanager
     def running(self) -> Iterator[None]:
         with (
-            self._translator.running(_translating(self._run)),
+            self._translator.running(self._translating()),
             self._writer.running(_writing(self._run)),
-            self._counter.running(_counting(self._run)),
+            self._counter.running(self._counting()),
         ):
             yield
 
@@ -63,7 +63,8 @@ class Service:
         for turn in _turns(texts):
             if outputs and await request.is_disconnected():
                 raise HTTPException(408, "the client left")
-            translated, version = await self._translator.do((turn, markup))
+            long = sum(map(len, turn)) > TURN // 2
+            translated, version = await self._translator.do((turn, markup), long)
             outputs.update(zip(turn, translated, strict=True))
         return [outputs[text] for text in texts], version
 
@@ -75,6 +76,28 @@ class Service:
 
     async def counts(self) -> dict[str, int]:
         return await _promptly(self._counter.do(None))
+
+    @contextmanager
+    def _translating(self) -> Iterator[Handler[Asked, Translated]]:
+        with (
+            self._run.log(patient=False) as log,
+            closing(Placements(log, self._run.folder / "placements.sqlite")) as placements,
+            ThreadPoolExecutor(1) as loader,
+        ):
+            self._model = _Translator(self._run, log, placements, loader)
+            yield self._model.translate
+
+    @contextmanager
+    def _counting(self) -> Iterator[Handler[None, dict[str, int]]]:
+        with self._run.log() as log:
+
+            def count(jobs: list[None]) -> list[dict[str, int]]:
+                progress = self._model.served.progress
+                segments, learned = segments_in(log, progress), progress.learned
+                counts = {"version": progress.version, "segments": segments, "learned": learned}
+                return [counts | {"lag": segments - learned}] * len(jobs)
+
+            yield count
 
 
 async def _promptly(work: Awaitable[T]) -> T:
@@ -110,43 +133,29 @@ def _writing(run: Run) -> Iterator[Handler[list[Entry], None]]:
         yield write
 
 
-@contextmanager
-def _counting(run: Run) -> Iterator[Handler[None, dict[str, int]]]:
-    with run.log() as log:
-
-        def count(jobs: list[None]) -> list[dict[str, int]]:
-            saved = run.checkpoints.latest()
-            progress = saved.state.progress if saved else Progress()
-            segments, learned = segments_in(log, progress), progress.learned
-            counts = {"version": progress.version, "segments": segments, "learned": learned}
-            return [counts | {"lag": segments - learned}] * len(jobs)
-
-        yield count
-
-
-@contextmanager
-def _translating(run: Run) -> Iterator[Handler[Asked, Translated]]:
-    with run.log(patient=False) as log:
-        yield _Translator(run, log).translate
-
-
 class _Translator:
-    def __init__(self, run: Run, log: Log) -> None:
+    def __init__(self, run: Run, log: Log, placements: Placements, loader: Executor) -> None:
         import torch  # which no refusal should wait for
 
         from keepup.served import Served
 
         # Half, since threads that share a core with the trainer's hold each other up at every step.
         torch.set_num_threads(max(1, torch.get_num_threads() // 2))
-        self._served, self._placements = Served(run, log), Placements(log)
+        self.served, self._placements = Served(run, log, loader=loader), placements
         self._placements.refresh()
         self._failure, self._failed_at = "", -1.0
+
+    def prepare(self) -> bool:
+        """A little of what the next request would have to wait for. Says if there is more."""
+        self._refresh()
+        self._placements.save()
+        return self.served.read_ahead()
 
     def translate(self, jobs: list[Asked]) -> list[Translated]:
         self._refresh()
         marked = [Marked(text, markup) for texts, markup in jobs for text in texts]
         plain = list({text: None for each in marked for text in (each.plain, *each.spans) if text})
-        outputs = dict(zip(plain, self._served.translate(plain), strict=True))
+        outputs = dict(zip(plain, self.served.translate(plain), strict=True))
 
         def dressed(text: str, source: Marked) -> str:
             output = outputs.get(source.plain, "")
@@ -154,14 +163,14 @@ class _Translator:
             return placed or source.restore(output, [outputs[span] for span in source.spans])
 
         done = map(dressed, (text for texts, _ in jobs for text in texts), marked)
-        return [(list(islice(done, len(texts))), self._served.version) for texts, _ in jobs]
+        return [(list(islice(done, len(texts))), self.served.version) for texts, _ in jobs]
 
     def _refresh(self) -> None:
         # Requests that came while we waited for the log are not made to wait as long again.
         if time.monotonic() < self._failed_at + 1:
             raise StreamError(self._failure)
         try:
-            self._served.refresh()
+            self.served.refresh()
             self._placements.refresh()
         except StreamError as error:
             self._failure, self._failed_at = str(error), time.monotonic()

@@ -47,7 +47,7 @@ class Health(BaseModel):
     segments: int
     learned: int
     lag: int
-    """Segments in the log that the last checkpoint has not learned."""
+    """Segments in the log that the serving checkpoint has not learned."""
     stopped: list[str]
     """Roles that ended, and wait to be started again."""
 

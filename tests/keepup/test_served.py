@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from keepup.run import Run
 from keepup.served import Served
 from tests.support import toy
-from tests.support.commands import keepup
+from tests.support.commands import keepup, until
+from trainer import reading
 
 
 def send(served, log, *events):
@@ -53,3 +56,28 @@ def test_edits_and_orders_are_obeyed_before_and_after_the_trainer_gets_there(toy
         both_say([odd], *edits)
         both_say(first, {"type": "rollback", "to": 1})
         assert served.version == 1
+
+
+def test_no_request_waits_for_a_checkpoint_or_for_an_edit_to_be_read(
+    toy_options, tmp_path, monkeypatch
+):
+    stream = toy.write(tmp_path / "stream.tsv", toy.pairs(30, toy.OLD))
+    keepup("replay", stream, "--run", tmp_path / "run", *toy_options)
+    run, pairs, loadable = Run(tmp_path / "run", {}), toy.pairs(60), threading.Event()
+    edits = [{"source": source, "target": target} for source, target in pairs[:50]]
+    asked = [source for source, _ in pairs[40:]]
+    with run.log() as log, ThreadPoolExecutor(1) as loader:
+        served = Served(run, log, loader=loader)
+        send(served, log, *edits[:40], {"type": "flush"})
+        keepup("replay", "--run", run.folder)
+        loader.submit(loadable.wait, 60)
+        send(served, log, *edits[40:])
+        assert served.translate(asked[:10]) == [target for _, target in pairs[40:50]]
+        assert (served.version, served.progress.learned) == (1, 30)
+        while served.read_ahead():
+            pass
+        loadable.set()
+        until(lambda: served.refresh() or served.version == 2)
+        expected, real = Served(run, log).translate(asked), reading.read
+        monkeypatch.setattr(reading, "read", lambda model, pairs: real(model, pairs[:0]))
+        assert (served.translate(asked), served.progress.learned) == (expected, 70)

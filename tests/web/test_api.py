@@ -8,7 +8,9 @@ from contextlib import closing
 import jsonschema
 import pytest
 
+from keepup.run import Run
 from keepup.served import Served
+from keepup.web.edits import Edit, Placements
 from tests.support import toy
 from tests.support.commands import until
 from tests.web.servers import app_on, pairs_sent, sent
@@ -41,6 +43,23 @@ def test_tags_are_not_learned_and_come_back_where_the_translator_put_them(client
     (revised,) = client.translate(source)
     assert "autre" in revised
     assert [revised.count(tag) for tag in ("<b>", "</b>", "<x/>")] == [1, 1, 1]
+
+
+def test_placements_are_kept_so_that_a_start_reads_only_the_end_of_the_log(folder, monkeypatch):
+    def edits(*pairs):
+        return [Edit(source=source, target=target).logged()[1] for source, target in pairs]
+
+    with Run(folder, {}).log() as log:
+        for pairs in ([("a", "x<br>y"), ("<b>b</b> c", "z <b>w</b>")], [("a", "x y")]):
+            log.append("segments", edits(*pairs, *[("other", "autre")] * 1000))
+            with closing(Placements(log, folder / "placements.sqlite")) as placements:
+                placements.refresh()
+                placements.save()
+        monkeypatch.setattr(Placements, "_note", None)
+        with closing(Placements(log, folder / "placements.sqlite")) as placements:
+            placements.refresh()
+            assert placements.find("<b>b</b> c", "z w") == "z <b>w</b>"
+            assert placements.find("a", "x y") is None
 
 
 def test_an_edit_that_only_removes_tags_is_heeded(client):
@@ -159,7 +178,7 @@ def test_a_long_request_lets_a_short_one_in(client, held):
         time.sleep(0.5)
         held.release.set()
     assert len(held) > 3
-    assert "vote" in held[1]
+    assert ["vote"] in held[1:3]  # and alone, since a batch takes as long as its longest
 
 
 def test_a_log_that_does_not_answer_is_a_503_within_five_seconds(client, folder):
