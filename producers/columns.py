@@ -13,6 +13,7 @@ _ROLES = {
     "id": "id segmentid",
     "date": "date day sittingdate",
     "time": "time timestamp datetime heure",
+    "shown": "shown machinetranslation",
 }
 _ROLE_OF = {name: role for role, names in _ROLES.items() for name in names.split()}
 
@@ -24,6 +25,7 @@ class Columns:
     id: int | None = None
     date: int | None = None
     time: int | None = None
+    shown: int | None = None
 
 
 def find_columns(names: Sequence[str], pair: Pair) -> Columns | None:

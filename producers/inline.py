@@ -5,6 +5,7 @@ import re
 from lxml import etree
 
 from producers.markup import XML, Element, name_of
+from producers.tags import find_tags, is_block, is_placeholder
 
 # Where a tag stood. XML can hold neither character.
 _EDGE, _PLACEHOLDER = "\0", "\1"
@@ -13,9 +14,6 @@ _CODES = dict.fromkeys(("bpt", "ept", "it", "ut", "bx", "ex", "sc", "ec"), _EDGE
 _CODES |= dict.fromkeys(("ph", "x", "cp"), _PLACEHOLDER)
 _GAP = re.compile(r"[ \0\1]+")
 _WHITE = re.compile(r"[ \t\n]+")
-_SPELLED = re.compile(r"<(/?)([A-Za-z][\w:.-]*)(?:\s[^<>]*)?/?>")
-_NEVER_TEXT = re.compile(r"br|img|[a-z]+\d+", re.IGNORECASE)  # OmegaT writes <f0> and <x1/>
-_BLOCKS = re.compile(r"br|img|hr|p|div|li|t[dhr]|h[1-6]", re.IGNORECASE)
 _PHRASE_EDGE = re.compile(r"\{(?:\d+|[biu_^]{1,4})>|<(?:\d+|[biu_^]{1,4})\}")
 _PHRASE_PLACEHOLDER = re.compile(r"\{(?:\d+|j)\}")
 
@@ -60,17 +58,13 @@ def _keeps_space(segment: Element) -> bool:
 
 
 def _mark_spelled_tags(text: str) -> str:
-    """Some tools write tags as escaped text. One that nothing closes, like <Enter>, is a word."""
-    closed = {tag[2] for tag in _SPELLED.finditer(text) if tag[1]}
-
-    def mark(tag: re.Match[str]) -> str:
-        if tag[0].endswith("/>"):
-            return _PLACEHOLDER
-        if tag[2] in closed or _NEVER_TEXT.fullmatch(tag[2]):
-            return _PLACEHOLDER if _BLOCKS.fullmatch(tag[2]) else _EDGE
-        return tag[0]
-
-    return _SPELLED.sub(mark, text)
+    """Some tools write tags as escaped text."""
+    parts, done = [], 0
+    for tag in find_tags(text):
+        alone = tag[0].endswith("/>") or is_block(tag) or is_placeholder(tag)
+        parts += [text[done : tag.start()], _PLACEHOLDER if alone else _EDGE]
+        done = tag.end()
+    return "".join(parts) + text[done:]
 
 
 def _closed(gap: re.Match[str]) -> str:

@@ -51,7 +51,11 @@ class Selection:
 
 def as_json(row: Row) -> bytes:
     fields = {"id": row.id, "time": row.time, "source": row.source, "target": row.target}
-    return to_json(fields | {"original": row.original} if row.original else fields)
+    if row.original:
+        fields["original"] = row.original
+    if row.shown:
+        fields["shown"] = row.shown
+    return to_json(fields)
 
 
 class Spool:
@@ -157,6 +161,9 @@ def end_of_replay(log: Log) -> int:
 
 
 def _gist(value: bytes) -> dict[str, str]:
-    """Without the time of day, which moves when a day that has no times gains rows."""
+    """Without the time of day, which moves when a day that has no times gains rows.
+
+    And without `shown`, which release 0.2.0 did not read.
+    """
     fields = json.loads(value)
-    return fields | {"time": (fields["time"] or "")[:10]}
+    return fields | {"time": (fields["time"] or "")[:10], "shown": ""}

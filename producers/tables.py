@@ -14,7 +14,8 @@ from producers.errors import InputError
 from producers.languages import Pair
 from producers.opening import opened
 
-Cells = tuple[int, str, str, str, str]  # line, source, target, id, date and time; "" if absent
+# Line, source, target, id, date with time, and what the translator was shown; "" if absent.
+Cells = tuple[int, str, str, str, str, str]
 SEPARATORS = "\t,;|"
 HEADER_WITHIN = 30  # lines; titles and notes may come first
 LONGEST_LINE = 1_000_000  # characters
@@ -121,7 +122,8 @@ def _pick(number: int, row: list[str], columns: Columns) -> Cells:
         has_date = re.search(r"\d{4}", clock)
         when = clock if has_date else f"{when} {clock}".strip()
     identifier = "" if columns.id is None else row[columns.id].strip()
-    return number, row[columns.source].strip(), row[columns.target].strip(), identifier, when
+    shown = "" if columns.shown is None else row[columns.shown].strip()
+    return number, row[columns.source].strip(), row[columns.target].strip(), identifier, when, shown
 
 
 def _header(path: Path, pair: Pair) -> tuple[int, str, list[str], Columns]:

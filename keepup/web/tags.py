@@ -11,21 +11,13 @@ from itertools import pairwise
 
 from rapidfuzz import fuzz
 
+from producers.tags import find_tags, is_block, is_placeholder
+
 MOST_SPANS = 8  # of a text that are translated alone, to see where their tags belong
 LONGEST_SPAN = 300  # characters
 ALIKE = 75  # of 100: how well a span's translation must match a part of the whole's
 NEARBY = 4  # gaps on either side of a tag's estimated place that are considered
 
-_ATTRIBUTES = r"""(?:\s++[\w:.-]++(?:\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++))?)*+"""
-_CANDIDATE = re.compile(
-    # In XLIFF and TMX these hold the original's code, which is no more text than they are.
-    rf"<(?P<code>ph|bpt|ept|ut|it(?=\s)){_ATTRIBUTES}\s*+>[^<]*+</(?P=code)>"
-    rf"|<(?P<end>/)?(?P<name>[A-Za-z0-9][A-Za-z0-9_:.-]*+)(?P<rest>{_ATTRIBUTES}\s*+/?)>"
-    r"|<!--[^<]*?-->"
-)
-_BLOCKS = set("br hr p div li ul ol td th tr table h1 h2 h3 h4 h5 h6".split())  # noqa: SIM905
-_INLINE = set("a b i u em strong span sub sup code mark small wbr".split())  # noqa: SIM905
-_PLACEHOLDERS = {"x", "ph", "img"}
 _ENTITY = re.compile(r"&(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|\w{1,32};)")
 _APART = r"""[.,;:!?()\[\]"'«»“”’\u3000-\u30ff\u3400-\u9fff\uff00-\uff65]"""  # without a space
 _GAP = re.compile(rf"\s+|\A|\Z|(?<={_APART})|(?<=\S)(?={_APART})")
@@ -45,7 +37,7 @@ class Marked:
     """A text as a client sent it. `plain` is for the model; `restore` dresses its translation."""
 
     def __init__(self, text: str, declared_markup: bool = False) -> None:
-        found = _tags(text)
+        found = find_tags(text)
         self.tags = [tag[0] for tag in found]
         cuts = [0, *(edge for tag in found for edge in tag.span()), len(text)]
         pieces = [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
@@ -116,7 +108,7 @@ class Marked:
 
     def restore(self, output: str, span_outputs: Sequence[str] = ()) -> str:
         """Tags keep their order, so they nest as they did."""
-        if self.tags and not self._escaped and _tags(output):  # the model made some up
+        if self.tags and not self._escaped and find_tags(output):  # the model made some up
             output = Marked(output).plain
         parts, done = [self._head], 0
         for run, (start, end) in zip(self._runs, self._places(output, span_outputs), strict=True):
@@ -143,8 +135,11 @@ class Marked:
 
     def _misfit(self, run: _Run, output: str, start: int, end: int) -> int:
         """In characters: how far we would go to find a gap that is more like the run's own."""
-        sides = [(self.plain[run.start - 1], output[start - 1 : start])]
-        sides.append((self.plain[run.end], output[end : end + 1]))
+        sides = []  # those that its tags touch
+        if run.left or run.start == run.end:
+            sides.append((self.plain[run.start - 1], output[start - 1 : start]))
+        if run.right or run.start == run.end:
+            sides.append((self.plain[run.end], output[end : end + 1]))
         unlike = sum(not (a == b or (a.isalnum() and b.isalnum())) for a, b in sides)
         return 3 * unlike + 2 * ((run.start < run.end) != (start < end))
 
@@ -171,25 +166,9 @@ class Marked:
         return text.replace(">", "&gt;") if self._escapes_gt else text
 
 
-def _tags(text: str) -> list[re.Match[str]]:
-    """What only looks like a tag is left as text: <Enter>, or "x<y and z>w"."""
-    candidates = list(_CANDIDATE.finditer(text))
-    closed = {tag["name"].lower() for tag in candidates if tag["end"]}
-
-    def is_tag(tag: re.Match[str]) -> bool:
-        name, rest = (tag["name"] or "").lower(), (tag["rest"] or "").strip()
-        if not name or name in closed or "=" in rest or rest == "/":
-            return True
-        return not rest and (name in _BLOCKS | _INLINE or bool(re.fullmatch(r"[a-z]\d+", name)))
-
-    return list(filter(is_tag, candidates))
-
-
 def _parts_words(tag: re.Match[str]) -> bool:
-    """`one<br>two` is two words, and `12<sup>e</sup>` is one."""
-    name, text = (tag["name"] or tag["code"] or "").lower(), tag.string
-    neighbours = text[tag.start() - 1 : tag.start()] + text[tag.end() : tag.end() + 1]
-    return name in _BLOCKS or (name in _PLACEHOLDERS and neighbours.isalnum())
+    neighbours = tag.string[tag.start() - 1 : tag.start()] + tag.string[tag.end() : tag.end() + 1]
+    return is_block(tag) or (is_placeholder(tag) and neighbours.isalnum())
 
 
 def _is_known(entity: re.Match[str]) -> bool:

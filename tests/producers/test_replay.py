@@ -68,3 +68,14 @@ def test_changed_or_shorter_input_is_refused(log, tmp_path):
         feed(log, file, limit=2)
     with pytest.raises(InputError, match="input differs at pair 2"):
         feed(log, toy.write(file, [pairs[0], (pairs[1][0], "autre"), pairs[2]]))
+
+
+def test_what_was_shown_reaches_the_log_and_a_run_that_did_not_read_it_goes_on(log, tmp_path):
+    (tmp_path / "a.csv").write_text("en,fr\nstorm,verglas\n")
+    feed(log, tmp_path / "a.csv").step()
+    (tmp_path / "a.csv").write_text("en,fr,Shown\nstorm,verglas,orage\nbill,loi,facture\nno,non,\n")
+    (tmp_path / "a.jsonl").write_text('{"en": "storm", "fr": "verglas", "shown": "orage"}\n')
+    feed(log, tmp_path / "a.csv").step()
+    events = [json.loads(record.value) for record in log.scan("segments", 2, 4)]
+    assert [event.get("shown") for event in events] == ["facture", None]
+    assert [row.shown for row in Selection([tmp_path / "a.jsonl"]).rows(PAIR)] == ["orage"]

@@ -83,6 +83,7 @@ def test_plain_text(source, plain):
         ("Click <b>Save</b> now.", ["Enregistrer."], "Cliquez sur <b>Enregistrer</b> maintenant."),
         ("The <i>ice storm</i> ends.", ["pluie glacée"], "La <i>pluie glacée</i> prend fin."),
         ("I live in <b>Ottawa</b>.", ["?"], "Je vis depuis toujours à <b>Ottawa</b>."),
+        ("See <b>Hansard</b> today", ["Hansard"], "Voir le <b>Hansard</b>, ce jour"),
         ("<b>Note:</b> it is late", ["Remarque :"], "<b>Remarque :</b> il est tard"),
         ('Yes, <x id="1"/> is here', [], 'Oui, <x id="1"/> est ici'),
         ("<b>Q and A</b>", [], "<b>Q &amp; R</b>"),
