@@ -11,13 +11,13 @@ import argparse
 import time
 
 import psycopg
+from as_grafana import Opened
 from sqlalchemy import BigInteger, Double, text
 
 from consumers import database, rollups, tables
 from consumers.queries import Results
 from dashboards import answers, panels
 from dashboards.alerts import ALERTS
-from tests.dashboards.as_grafana import Opened
 
 STREAM, STAGE, TERMS, SENTENCE = "long", 3000, 600, "word " * 24
 MOMENT = {

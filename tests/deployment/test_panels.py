@@ -11,11 +11,11 @@ import psycopg
 import pytest
 import yaml
 
+from benchmarks.as_grafana import Opened
 from consumers import database
 from dashboards import provision
 from streams.evaluations import now
 from tests.dashboards import samples, troubles
-from tests.dashboards.as_grafana import Opened
 from tests.support.commands import outputs
 
 NUMBER = (int, float, Decimal)
