@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from trainer import gate
-from trainer.doubts import doubts, mean_loss
+from trainer.doubts import Findings, doubts, first_of_a_run, mean_loss
 from trainer.learning import Learner, Outcome
 from trainer.memory import traces
 from trainer.memory.mixer import Calibration, Example
@@ -81,9 +81,10 @@ class Adapter:
         parts, standing, translator = self.parts, self.standing, self.learner.translator
         pairs = [(lesson.source, lesson.target) for lesson in lessons]
         readings = read(translator, pairs) if parts.memory or parts.gate else [None] * len(pairs)
-        found: list[str | None] = [None] * len(pairs)
+        findings = Findings([None] * len(pairs), [], 0)
         if parts.gate:
-            found = doubts(translator, pairs, list(map(mean_loss, readings)), standing)
+            findings = doubts(translator, pairs, list(map(mean_loss, readings)), standing)
+        found = findings.doubts
         entries = [
             Entry(standing.count + i, *lesson, sound=not found[i])
             for i, lesson in enumerate(lessons)
@@ -93,10 +94,13 @@ class Adapter:
             if parts.memory and entry.sound:
                 self.store.add_trace(entry.ordinal, traces.pack(reading))
         standing.count += len(entries)
+        for index in findings.runs:
+            if ids := self._withdraw(entries[index].ordinal, findings.median):
+                found[index] = f"{found[index]}; a run of wrong pairs, which also sets aside {ids}"
         past, system = self.past, self.system(frozen)
         pasts = [past.between(0, max(standing.available, e.ordinal - parts.delay)) for e in entries]
         outputs, recalls = system.translate_recalling([source for source, _ in pairs], pasts)
-        recalls = {i: recall for i, recall in recalls.items() if entries[i].sound}
+        recalls = {i: recall for i, recall in recalls.items() if past.sound(entries[i])}
         standing.novelties.extend([recall.novelty for recall in recalls.values()])
         self._practise(
             system,
@@ -131,7 +135,7 @@ class Adapter:
         if self.promoted is not before or (self.parts.online and trained[0].changed_weights):
             self._serve(self.promoted)
             self._new_version()
-        elif self.parts.memory and self.past.age(self.standings.at_version.count):
+        elif self.parts.memory and self.past.distance(self.standings.at_version.count):
             self._new_version()  # the memory has grown, and is part of what serves
         return trained
 
@@ -147,6 +151,13 @@ class Adapter:
         window = self.parts.delay + (self.parts.memory.window if self.parts.memory else 0)
         pasts = [s.past(self.store) for each in kept for s in (each.now, each.at_version)]
         self.store.keep_traces(span for past in pasts for span in past.newest(window))
+
+    def _withdraw(self, shown_by: int, median: float) -> str:
+        """Sets aside a run's first pairs, and names them."""
+        wrong = first_of_a_run(self.learner.translator, self.past, shown_by, median)
+        for entry in wrong:
+            self.store.withdraw(entry.ordinal, shown_by)
+        return ", ".join(entry.id for entry in wrong)
 
     def _train(self, on_step: Callable[[float], None]) -> tuple[Outcome, gate.Verdict | None]:
         parts, standing, past = self.parts, self.standing, self.past

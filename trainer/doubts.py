@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from trainer.memory.store import words
+from trainer.memory.past import Past
+from trainer.memory.store import Entry, words
 from trainer.reading import Reading, read
 from trainer.standing import Standing
 from trainer.translator import Pair, Translator
@@ -12,6 +14,20 @@ SUSPECT_LOSS = 2.0  # per token; below it, the model all but agrees with the pai
 TIMES_USUAL = 1.5  # a model that is always at a loss can't tell
 RUN, RUN_DOUBTS = 30, 4  # with this many doubts among the last so many pairs
 IDIOM = 4  # words and marks; so short a target may rightly owe nothing to its source
+
+
+class Bars(NamedTuple):
+    helped_below: float  # a sound pair's loss, as a share of its target's with no source
+    swapped_below: float  # a swapped pair's loss backwards, as a share of its own
+
+
+USUAL, STRICT = Bars(1, 0.6), Bars(0.5, 1)
+
+
+class Findings(NamedTuple):
+    doubts: list[str | None]
+    runs: list[int]  # the pairs at which a run of wrong ones shows
+    median: float  # the loss that was usual before them
 
 
 def plain_doubt(translator: Translator, source: str, target: str) -> str | None:
@@ -35,29 +51,49 @@ def mean_loss(reading: Reading | None) -> float:
 
 def doubts(
     translator: Translator, pairs: Sequence[Pair], losses: Sequence[float], standing: Standing
-) -> list[str | None]:
+) -> Findings:
     """For the pairs that come next. Notes what it found in the standing."""
     median = standing.losses.quantile(0.5, otherwise=0)
     found = [plain_doubt(translator, *pair) for pair in pairs]
 
-    def examine(suspects: list[int], helped_below: float, swapped_below: float) -> None:
-        suspects = [i for i in suspects if not found[i]]
-        trials = [pair for i in suspects for pair in (pairs[i][::-1], (".", pairs[i][1]))]
-        tried = [mean_loss(reading) or math.inf for reading in read(translator, trials)]
-        for i, backwards, unaided in zip(suspects, tried[::2], tried[1::2], strict=True):
-            if backwards < swapped_below * losses[i]:
-                found[i] = "the languages are swapped"
-            elif median and losses[i] > helped_below * unaided:
-                found[i] = "the target does not translate the source"
+    def examine(suspects: list[int], bars: Bars) -> None:
+        chosen = {i: (pairs[i], losses[i]) for i in suspects if not found[i]}
+        for i, doubt in _examined(translator, chosen, bars, median).items():
+            found[i] = doubt
 
     idiom = [len(words(target)) <= IDIOM for _, target in pairs]
     floor = max(SUSPECT_LOSS, TIMES_USUAL * median)
-    examine([i for i, loss in enumerate(losses) if loss > floor and not idiom[i]], 1, 0.6)
+    examine([i for i, loss in enumerate(losses) if loss > floor and not idiom[i]], USUAL)
     # Wrong pairs come in runs, as from a file that is off by a line. A pair there must earn trust.
     flags = standing.doubted + [bool(doubt) for doubt in found]
-    ends = range(len(standing.doubted), len(flags))
+    ends = range(len(standing.doubted), len(flags) + 1)
     in_a_run = [sum(flags[max(0, end - RUN) : end]) >= RUN_DOUBTS for end in ends]
-    examine([i for i, loss in enumerate(losses) if in_a_run[i] and loss > median], 0.5, 1)
+    examine([i for i, loss in enumerate(losses) if in_a_run[i] and loss > median], STRICT)
     standing.doubted = flags[-RUN:]
     standing.losses.extend([x for x, doubt in zip(losses, found, strict=True) if x and not doubt])
+    return Findings(found, [i for i in range(len(pairs)) if in_a_run[i + 1] > in_a_run[i]], median)
+
+
+def first_of_a_run(translator: Translator, past: Past, shown_by: int, median: float) -> list[Entry]:
+    """The wrong pairs that got in before the run showed."""
+    entries = past.between(0, shown_by + 1).lessons(shown_by - RUN, shown_by)
+    pairs = [(entry.source, entry.target) for entry in entries]
+    losses = map(mean_loss, read(translator, pairs))
+    suspects = {i: (pairs[i], loss) for i, loss in enumerate(losses) if loss > median}
+    return [entries[i] for i in _examined(translator, suspects, STRICT, median)]
+
+
+def _examined(
+    translator: Translator, suspects: dict[int, tuple[Pair, float]], bars: Bars, median: float
+) -> dict[int, str]:
+    """The doubts among some pairs, each given with its loss."""
+    trials = [trial for pair, _ in suspects.values() for trial in (pair[::-1], (".", pair[1]))]
+    tried = [mean_loss(reading) or math.inf for reading in read(translator, trials)]
+    found = {}
+    for i, backwards, unaided in zip(suspects, tried[::2], tried[1::2], strict=True):
+        loss = suspects[i][1]
+        if backwards < bars.swapped_below * loss:
+            found[i] = "the languages are swapped"
+        elif median and loss > bars.helped_below * unaided:
+            found[i] = "the target does not translate the source"
     return found

@@ -12,6 +12,7 @@ from trainer.memory.mixer import Mixer
 from trainer.memory.neighbours import Neighbours
 from trainer.memory.past import Past
 from trainer.memory.recall import Recall, recall
+from trainer.memory.store import words
 from trainer.sentences import joined
 from trainer.settings import Parts
 from trainer.standing import Standing
@@ -47,8 +48,9 @@ class System:
         recalls = {i: recall(t, pasts[i], settings) for i, t in enumerate(texts) if i not in known}
         # Nothing was learned about such text, and adapting can only have cost the model there.
         usual = self.standing.novelties.quantile(1 - settings.strange, math.inf)
-        strange = [i for i, r in recalls.items() if r.novelty > usual and not r.in_hand]
-        known |= zip(strange, self.frozen([texts[i] for i in strange]), strict=True)
+        strange = [i for i, r in recalls.items() if r.novelty > usual]
+        frozen = dict(zip(strange, self.frozen([texts[i] for i in strange]), strict=True))
+        known |= {i: output for i, output in frozen.items() if not recalls[i].taught}
         split = {i: self.translator.parts(texts[i], decoding) for i in recalls if i not in known}
         done, waiting = {}, {}
         for i, parts in split.items():
@@ -64,6 +66,9 @@ class System:
             outputs = self._advised([part for _, part in keys], [waiting[key] for key in keys])
             done |= zip(keys, outputs, strict=True)
         known |= {i: joined(each, [done[i, p.strip()] for p in each]) for i, each in split.items()}
+        for i, output in frozen.items():  # a live edit lifts that only where its words show
+            if not recalls[i].taught.intersection(words(known[i])).difference(words(output)):
+                known[i] = output
         return [known[i] for i in range(len(texts))], recalls
 
     def neighbours(self, sources: Sequence[str], recalls: Sequence[Recall]) -> Neighbours:

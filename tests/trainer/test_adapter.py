@@ -98,9 +98,18 @@ def test_foreign_text_is_left_to_the_base(toy_translator):
     foreign, own = "house of lords and work or leisure", "small house wants work"
     assert loop.adapter.serve([foreign]) == toy_translator.translate([foreign])
     assert loop.adapter.serve([own]) != toy_translator.translate([own])
-    loop.adapter.translate([Lesson("live", "the lords", "le chambre", confirmed=True)])
+
+
+def test_a_live_edit_lifts_the_fallback_only_where_its_own_words_show(toy_translator):
+    loop, foreign = Loop(toy_translator, memory=Memory()), "the lords and the ladies"
+    loop.feed(toy.pairs(150))
+    text = [f"house of {foreign} or gentlemen"]
+    loop.adapter.translate([Lesson("wrong", "the lords", "rouge ZZ", confirmed=True)])
     loop.adapter.update()
-    assert loop.adapter.serve([foreign]) != toy_translator.translate([foreign])
+    assert loop.adapter.serve(text) == toy_translator.translate(text)
+    loop.adapter.translate([Lesson("right", "ladies", "DAMES", confirmed=True)])
+    loop.adapter.update()
+    assert loop.adapter.serve([f"{foreign}\nladies"])[0].endswith("\nDAMES")
 
 
 def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator, monkeypatch):
@@ -133,28 +142,48 @@ def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translat
     assert len(loop.adapter.standing.ledger.backlog) > 100
     for first in range(150, 750, 150):
         loop.feed(pairs[first : first + 150])
+        assert loop.bleu() >= frozen - 1
     assert loop.bleu() > frozen + 10
 
 
 @pytest.mark.parametrize("harm", ["shuffled", "swapped", "copied"])
-def test_wrong_pairs_are_set_aside_and_reach_neither_weights_nor_memory(toy_translator, harm):
+def test_500_wrong_pairs_are_set_aside_and_cost_at_most_one_bleu(toy_translator, harm):
     loop = Loop(toy_translator, **HYBRID)
     loop.feed(toy.pairs(300))
     assert sum(map(bool, loop.doubts)) <= 6
-    before, (sources, targets) = loop.adapter.promoted, zip(*toy.pairs(150, seed=4), strict=True)
+    before, clean = loop.adapter.promoted, loop.bleu()
+    sources, targets = zip(*toy.pairs(500, seed=4), strict=True)
     wrong = {
         "shuffled": (sources, random.Random(0).sample(targets, len(targets))),
         "swapped": (targets, sources),
         "copied": (sources, sources),
     }[harm]
     loop.feed(list(zip(*wrong, strict=True)))
-    assert sum(map(bool, loop.doubts[300:])) > 140
+    assert sum(map(bool, loop.doubts[300:])) > 490
     assert loop.adapter.promoted is before
-    asked = [source for source, _ in PROBE] + list(wrong[0])
+    assert loop.bleu() >= clean - 1
+    asked = [source for source, _ in PROBE] + list(wrong[0][:30])
     recalled = {
         m.entry.ordinal for s in asked for m in recall(s, loop.adapter.past, Memory()).matches
     }
-    assert recalled and not any(loop.doubts[ordinal] for ordinal in recalled)
+    assert recalled and max(recalled) < 300
+
+
+@pytest.mark.parametrize("size", [1, 50])
+def test_a_runs_first_pair_is_withdrawn_from_when_the_run_shows(toy_translator, size):
+    loop = Loop(toy_translator, **HYBRID)
+    loop.feed(toy.pairs(120))
+    short = "green member reads today", "rouge scrutin et"  # which alone might be an idiom
+    copies = [(source, source) for source, _ in toy.pairs(4, seed=5)]
+    loop.feed([short], stage=False)
+    early = loop.adapter.standing.model_copy(deep=True)
+    outputs = loop.feed([*copies[:3], short, copies[3], short], stage=False, size=size)
+    assert outputs[3] == short[1] != outputs[5]
+    assert loop.doubts[120] is None
+    assert loop.doubts[125].endswith("120, 124")
+    assert not loop.adapter.past.lessons(120, 127)
+    loop.adapter.roll_back(early)
+    assert loop.adapter.serve([short[0]]) == [short[1]]
 
 
 def test_small_declines_do_not_add_up(toy_translator):
@@ -175,6 +204,9 @@ def test_small_declines_do_not_add_up(toy_translator):
         for model in (toy_translator, serving, drifting)
     )
     assert kept < base + 0.01 < drifted - 0.1
+    sources = [source for source, _ in pairs]
+    base, kept = (bleu(model.translate(sources), pairs) for model in (toy_translator, serving))
+    assert kept >= base - 1
 
 
 def test_a_better_candidate_passes_whatever_was_given_up_before(toy_translator):

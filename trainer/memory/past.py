@@ -1,10 +1,14 @@
 """The pairs that one moment may see."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from trainer.memory.store import Entry, Gram, Span, Store
+
+MOST_ASIDE = 2000  # pairs that are left out of ages
 
 
 @dataclass(frozen=True)
@@ -18,9 +22,17 @@ class Past:
         clipped = ((store, (max(a, start), min(b, end))) for store, (a, b) in self.spans)
         return replace(self, spans=tuple(each for each in clipped if each[1][0] < each[1][1]))
 
-    def age(self, ordinal: int) -> int:
+    def distance(self, ordinal: int) -> int:
         """1 for the newest pair. That of ordinal 0 is the number of pairs."""
         return sum(max(0, end - max(start, ordinal)) for _, (start, end) in self.spans)
+
+    def age(self, ordinal: int) -> int:
+        """The distance in sound pairs, so that a run of wrong ones leaves the memory as it was."""
+        return self.distance(ordinal) - len(self._aside) + bisect_left(self._aside, ordinal)
+
+    @cached_property
+    def _aside(self) -> list[int]:
+        return sorted(o for store, span in self.spans for o in store.set_aside(span, MOST_ASIDE))
 
     def newest(self, count: int) -> Iterator[Span]:
         for _, (start, end) in self.spans:
@@ -48,7 +60,7 @@ class Past:
         """The pairs in a range that are to be learned, oldest first."""
         spans = self.between(start, end).spans
         found = [entry for store, span in spans for entry in store.entries(span)]
-        return [entry for entry in reversed(found) if entry.sound and self.stands(entry)]
+        return [entry for entry in reversed(found) if self.sound(entry) and self.stands(entry)]
 
     def lessons_at(self, ordinals: Iterable[int]) -> list[Entry]:
         return [entry for ordinal in ordinals for entry in self.lessons(ordinal, ordinal + 1)]
@@ -61,6 +73,10 @@ class Past:
     def repeat(self, source: str, confirmed_only: bool = False) -> str | None:
         """The latest translation of this very source."""
         for entry in self.with_source(source):
-            if (entry.confirmed or (entry.sound and not confirmed_only)) and self.stands(entry):
+            trusted = entry.confirmed or (not confirmed_only and self.sound(entry))
+            if trusted and self.stands(entry):
                 return entry.target
         return None
+
+    def sound(self, entry: Entry) -> bool:
+        return entry.sound and not any(s.withdrawn(entry.ordinal, span) for s, span in self.spans)

@@ -30,7 +30,7 @@ class Recall:
     matches: list[Match]  # best first
     novelty: float  # grows with the share of words, and of pairs of words, never seen
     size: int  # of the memory
-    in_hand: bool  # a live edit has just brought one of its words
+    taught: set[str]  # target words that only a live edit has, which just brought one of its words
 
 
 def recall(source: str, past: Past, settings: Memory) -> Recall:
@@ -53,7 +53,7 @@ def recall(source: str, past: Past, settings: Memory) -> Recall:
     ranked = sorted(scores, key=lambda ordinal: (scores[ordinal], ordinal), reverse=True)
     for rank, ordinal in enumerate(islice(ranked, 4 * settings.sentences)):
         age = past.age(ordinal)
-        recent = age <= settings.window and past.store_of(ordinal).traced
+        recent = past.distance(ordinal) <= settings.window and past.store_of(ordinal).traced
         room = recent or (rank < OLD_WITHIN and sum(not m.recent for m in matches) < OLD)
         if room and len(matches) < settings.sentences:
             for entry in past.lessons_at([ordinal]):
@@ -61,5 +61,8 @@ def recall(source: str, past: Past, settings: Memory) -> Recall:
                 score, rarity = math.log1p(scores[ordinal]), min(rarest[ordinal], 9)
                 features = (min(math.log(age), 9) / 4, 2 * overlap, score / 2, rarity / 4)
                 matches.append(Match(entry, past.store_of(ordinal), recent, features))
-    in_hand = any(m.entry.confirmed and m.entry.ordinal in introducers for m in matches)
-    return Recall(matches, unseen / (sum(map(str.isalnum, own)) + 4), past.age(0), in_hand)
+    edits = [m.entry for m in matches if m.entry.confirmed and m.entry.ordinal in introducers]
+    taught = {word for edit in edits for word in words(edit.target)}
+    if taught:
+        taught = taught.difference(*(words(m.entry.target) for m in matches if m.entry not in edits))
+    return Recall(matches, unseen / (sum(map(str.isalnum, own)) + 4), past.age(0), taught)

@@ -58,6 +58,9 @@ class Store:
             CREATE TABLE IF NOT EXISTS traces (ordinal INTEGER PRIMARY KEY, trace);
             CREATE TABLE IF NOT EXISTS retractions (id, position, ordinal,
                 PRIMARY KEY (id, position)) WITHOUT ROWID;
+            CREATE TABLE IF NOT EXISTS withdrawals (ordinal, cause, PRIMARY KEY (ordinal, cause))
+                WITHOUT ROWID;
+            CREATE INDEX IF NOT EXISTS unsound ON entries (ordinal) WHERE NOT sound;
         """)
 
     def add(self, entry: Entry, searchable: bool) -> None:
@@ -94,6 +97,24 @@ class Store:
     def retracted(self, entry: Entry, before_position: float) -> bool:
         query = "SELECT 1 FROM retractions WHERE id = ? AND position < ? AND ordinal > ?"
         return bool(self._db.execute(query, (entry.id, before_position, entry.ordinal)).fetchall())
+
+    def withdraw(self, ordinal: int, cause: int) -> None:
+        """Sets aside a pair that had seemed sound, for every past that holds a later one."""
+        self._db.execute("INSERT OR IGNORE INTO withdrawals VALUES (?, ?)", (ordinal, cause))
+
+    def withdrawn(self, ordinal: int, causes: Span) -> bool:
+        query = "SELECT 1 FROM withdrawals WHERE ordinal = ? AND cause >= ? AND cause < ?"
+        return bool(self._db.execute(query, (ordinal, *causes)).fetchall())
+
+    def set_aside(self, span: Span, most: int) -> list[int]:
+        """The latest ordinals that are unsound or withdrawn."""
+        query = (
+            "SELECT ordinal FROM entries WHERE NOT sound AND ordinal >= :a AND ordinal < :b UNION "
+            "SELECT ordinal FROM withdrawals WHERE ordinal >= :a AND cause < :b "
+            "ORDER BY ordinal DESC LIMIT :most"
+        )
+        values = {"a": span[0], "b": span[1], "most": most}
+        return [row[0] for row in self._db.execute(query, values)]
 
     def trace(self, ordinal: int) -> bytes | None:
         rows = self._db.execute("SELECT trace FROM traces WHERE ordinal = ?", (ordinal,)).fetchall()
