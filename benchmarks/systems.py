@@ -19,6 +19,8 @@ RATE, SGD_RATE, BATCH_TOKENS = 2e-4, 0.005, 1024
 WARM_UP = [("Order.", "Silence."), ("Some hon. members: Agreed.", "Des voix: D'accord.")]
 LENGTH_RATIO = 1.25  # random weights never stop, so they are cut at a real translation's length
 GPU = torch.cuda.is_available()
+# For the peers too, which it slows severalfold: it compiles a kernel for each new shape.
+torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def clock():

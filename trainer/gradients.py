@@ -24,10 +24,10 @@ class Gradients:
         self._recordings: dict[Training, Callable[[Example], Tensor]] = {}
 
     def compute(self, batches: list[list[Example]], settings: Training) -> tuple[Tensor, int]:
-        """Leaves them on the weights. Returns the summed loss, and the tokens."""
+        """Puts them on the weights, which must have none. Returns the summed loss, and tokens."""
         tokens = sum(len(target) - self.given for batch in batches for _, target in batch)
+        self.model.narrow(False)
         while True:
-            self.model.zero_grad()
             try:
                 if self._replayable(batches[0][0], settings):
                     if settings not in self._recordings:
@@ -36,6 +36,7 @@ class Gradients:
                 losses = [self._backward(*self._packed(b), settings, tokens) for b in batches]
                 return torch.stack(losses).sum(), tokens
             except torch.OutOfMemoryError as error:  # the gradients are incomplete: begin again
+                self.model.zero_grad()
                 if all(len(batch) == 1 for batch in batches):
                     raise ModelError(hardware.TOO_SMALL) from error
                 batches = [half for batch in batches for half in (batch[::2], batch[1::2]) if half]

@@ -1,9 +1,9 @@
 """The blocks of a Transformer, on packed tokens. Weights start empty: they are always loaded."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -38,33 +38,42 @@ def lowered(x: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if HAS_ONEDNN and torch.is_inference_mode_enabled() and sparse.pays(x) and len(x) <= 512:
+    if HAS_ONEDNN and torch.is_inference_mode_enabled() and sparse.pays(x) and x.shape[0] <= 512:
         # On few rows, up to twice as fast as torch's own choice.
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 
 
-class Block(nn.Module):
-    """A module without the machinery of attributes, which would be a fifth of a decoding step."""
+class Linear(nn.Module):
+    """Only the weights; a Projection applies them."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        vars(self)[name] = value
-
-
-class Linear(Block):
     def __init__(self, inputs: int, outputs: int, bias: bool) -> None:
         super().__init__()
         self.weight = empty(outputs, inputs)
         self.bias = empty(outputs) if bias else None
 
-    def __call__(self, x: Tensor) -> Tensor:
-        if copy := narrow.copy_of(self.weight):
-            return copy(x)
-        return linear(x, self.weight, self.bias)
+
+class Projection:
+    """Linear layers that take the same input. They may have a narrow copy, all in one."""
+
+    def __init__(self, *layers: Linear) -> None:
+        self.layers = layers
+        self.copy: narrow.Copy | None = None
+
+    def narrow(self, wanted: bool) -> None:
+        self.copy = None
+        if wanted:
+            weight = torch.cat([layer.weight for layer in self.layers])
+            biases: list[Tensor] = [each.bias for each in self.layers if each.bias is not None]
+            self.copy = narrow.Copy(weight, torch.cat(biases) if biases else None)
+
+    def __call__(self, x: Tensor) -> Sequence[Tensor]:
+        if self.copy is None:
+            return [linear(x, layer.weight, layer.bias) for layer in self.layers]
+        return self.copy(x).chunk(len(self.layers), 1) if self.layers[1:] else [self.copy(x)]
 
 
-class Norm(Block):
+class Norm(nn.Module):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
         self.eps = arch.norm_eps
@@ -72,12 +81,16 @@ class Norm(Block):
         self.bias = None if arch.rms_norm else empty(arch.width)
 
     def __call__(self, x: Tensor) -> Tensor:
-        if self.bias is None:
-            return torch.rms_norm(x, x.shape[-1:], self.weight, self.eps)
-        return F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
+        weight, bias = self.weight, self.bias
+        if bias is not None:
+            return F.layer_norm(x, weight.shape, weight, bias, self.eps)
+        if x.shape[0] == 1 and x.is_cpu and torch.is_inference_mode_enabled():
+            row = x.numpy()[0]  # rms_norm is eight calls here, and a tenth of a decoding step
+            return (x * weight).div_(math.sqrt(row @ row / len(row) + self.eps))
+        return torch.rms_norm(x, weight.shape, weight, self.eps)
 
 
-class FeedForward(Block):
+class FeedForward(nn.Module):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
         bias = arch.feed_forward_bias
@@ -87,13 +100,15 @@ class FeedForward(Block):
         # A row for each unit, so that the active ones can be picked out.
         self.down = empty(arch.inner_width, arch.width)
         self.down_bias = empty(arch.width) if bias else None
+        self.inward = Projection(*filter(None, (self.up, self.gate)))
 
     def forward(self, x: Tensor, dropout: float) -> Tensor:
-        out = self._project(x, self.up(x), dropout)
+        out = self._project(x, dropout)
         return out if self.down_bias is None else out + self.down_bias
 
-    def _project(self, x: Tensor, inner: Tensor, dropout: float) -> Tensor:
-        if self.activation == "relu" and self.gate is None and sparse.pays(x):
+    def _project(self, x: Tensor, dropout: float) -> Tensor:
+        inner, *gates = self.inward(x)
+        if self.activation == "relu" and not gates and sparse.pays(x):
             cells = sparse.cells_above(inner, 0)
             if len(cells) < SPARSE_BELOW * inner.numel():
                 active = sparse.Pattern(cells, *inner.shape)
@@ -103,9 +118,7 @@ class FeedForward(Block):
                 values = sparse.LinearCells.apply(values, active, x, self.up.weight, self.up.bias)
                 return sparse.Product.apply(dropped(values, dropout), active, self.down)
         inner = ACTIVATIONS[self.activation](inner)
-        if self.gate is not None:
-            inner = inner * self.gate(x)
-        return dropped(inner, dropout) @ self.down
+        return dropped(inner * gates[0] if gates else inner, dropout) @ self.down
 
 
 @dataclass
@@ -118,17 +131,14 @@ class Memory:
     def select(self, rows: Tensor) -> "Memory":
         return Memory(self.keys.index_select(0, rows), self.values.index_select(0, rows))
 
-    def extend(self, new: "Memory", sight: "Sight") -> "Memory":
-        """Stores one step's entries, and returns all that the step may look at."""
-        span = sight.mask.shape[-1]
-        if span > self.keys.shape[2]:  # make room for several steps, to copy less often
-            room = (0, 0, 0, span - self.keys.shape[2] + 15)
+    def extend(self, new: "Memory", sight: "Sight") -> None:
+        """Stores one step's entries, and grows to the length that the step looks at."""
+        if room := sight.mask.shape[-1] - self.keys.shape[2]:
             self.keys, self.values = (
-                F.pad(old.to(new.keys.dtype), room) for old in (self.keys, self.values)
+                F.pad(old.to(new.keys.dtype), (0, 0, 0, room)) for old in (self.keys, self.values)
             )
-        keys = self.keys.index_copy_(2, sight.positions, new.keys)
-        values = self.values.index_copy_(2, sight.positions, new.values)
-        return Memory(keys.narrow(2, 0, span), values.narrow(2, 0, span))
+        self.keys.index_copy_(2, sight.positions, new.keys)
+        self.values.index_copy_(2, sight.positions, new.values)
 
 
 @dataclass
@@ -139,62 +149,65 @@ class Sight:
     positions: Tensor  # [queries]
     mask: Tensor  # added to the scores; broadcasts to [rows, heads, queries, keys]
     offsets: Tensor | None = None  # [queries, keys, head_width], added to keys and values
+    seen: sparse.Pattern | None = None  # the mask's open cells, where it pays to read no others
 
 
-class Attention(Block):
-    def __init__(self, arch: Architecture) -> None:
+class Attention(nn.Module):
+    def __init__(self, arch: Architecture, cross: bool) -> None:
         super().__init__()
         self.arch = arch
         inner, bias = arch.heads * arch.head_width, arch.attention_bias
         self.query, self.key, self.value = (Linear(arch.width, inner, bias) for _ in range(3))
         self.out = Linear(inner, arch.width, bias)
+        self.inward = Projection(self.query, *(() if cross else (self.key, self.value)))
+        self.outward = Projection(self.out)
+        if cross:
+            self.of_source = Projection(self.key, self.value)
 
-    def remember(self, x: Tensor, layout: Layout) -> Memory:
-        return Memory(self._heads(self.key(x), layout), self._heads(self.value(x), layout))
+    def remember(self, source: Tensor, layout: Layout) -> Memory:
+        return Memory(*self._heads(self.of_source(source), layout))
 
     def to_source(self, x: Tensor, sight: Sight, source: Memory, dropout: float) -> Tensor:
-        return self._attend(self._heads(self.query(x), sight.layout), source, sight, dropout)
+        return self._attend(self._heads(self.inward(x), sight.layout)[0], source, sight, dropout)
 
     def to_self(self, x: Tensor, sight: Sight, past: Memory | None, dropout: float) -> Tensor:
-        queries, memory = self._heads(self.query(x), sight.layout), self.remember(x, sight.layout)
+        queries, keys, values = self._heads(self.inward(x), sight.layout)
+        memory = Memory(keys, values)
         if self.arch.positions == "rotary":
             queries = rotate(self.arch, queries, sight.positions)
             memory.keys = rotate(self.arch, memory.keys, sight.positions)
         if past is not None:
-            memory = past.extend(memory, sight)
-        return self._attend(queries, memory, sight, dropout)
+            past.extend(memory, sight)
+        return self._attend(queries, past or memory, sight, dropout)
 
-    def _heads(self, x: Tensor, layout: Layout) -> Tensor:
-        """[tokens, heads * head_width] -> [rows, heads, length, head_width]"""
-        return layout.pad(x, self.arch.heads).transpose(1, 2)
+    def _heads(self, parts: Sequence[Tensor], layout: Layout) -> list[Tensor]:
+        """Each [tokens, heads * head_width] -> [rows, heads, length, head_width]"""
+        return [layout.pad(x, self.arch.heads).transpose(1, 2) for x in parts]
 
     def _attend(self, queries: Tensor, memory: Memory, sight: Sight, dropout: float) -> Tensor:
         scale = self.arch.head_width**-0.5 if self.arch.scale_attention else 1.0
         keys, values, offsets = memory.keys, memory.values, sight.offsets
-        # On a CPU, the fused kernel is the slower for a step of many sentences.
-        if offsets is None and not (sight.layout.length == 1 < len(keys) and sparse.pays(keys)):
+        if offsets is not None:  # Shaw et al.
+            queries = queries * scale
+            scores = queries @ keys.mT + torch.einsum("bhqd,qkd->bhqk", queries, offsets)
+            weights = dropped((scores + sight.mask).softmax(-1), dropout)
+            mixed = weights @ values + torch.einsum("bhqk,qkd->bhqd", weights, offsets)
+        elif sight.seen is not None:
+            mixed = sparse.attention(sight.seen, queries * scale, keys, values, sight.mask)
+        else:
             mixed = F.scaled_dot_product_attention(
                 queries, keys, values, sight.mask, dropout, scale=scale
             )
-        else:
-            queries = queries * scale
-            scores = queries @ keys.mT + sight.mask
-            if offsets is not None:  # Shaw et al.
-                scores = scores + torch.einsum("bhqd,qkd->bhqk", queries, offsets)
-            weights = dropped(scores.softmax(-1), dropout)
-            mixed = weights @ values
-            if offsets is not None:
-                mixed = mixed + torch.einsum("bhqk,qkd->bhqd", weights, offsets)
-        return self.out(sight.layout.unpad(mixed.transpose(1, 2)))
+        return self.outward(sight.layout.unpad(mixed.transpose(1, 2)))[0]
 
 
-class Layer(Block):
+class Layer(nn.Module):
     def __init__(self, arch: Architecture, decoder: bool) -> None:
         super().__init__()
         self.post_norm = arch.post_norm
-        self.attention, self.attention_norm = Attention(arch), Norm(arch)
+        self.attention, self.attention_norm = Attention(arch, False), Norm(arch)
         if decoder:
-            self.cross, self.cross_norm = Attention(arch), Norm(arch)
+            self.cross, self.cross_norm = Attention(arch, True), Norm(arch)
         self.feed_forward, self.feed_forward_norm = FeedForward(arch), Norm(arch)
 
     def __call__(

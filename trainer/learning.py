@@ -144,10 +144,8 @@ class Learner:
         settings: Training,
         outcome: Outcome,
     ) -> None:
-        model = self.translator.model
-        model.narrow(False)
         loss, tokens = self._gradients.compute(batches, settings)
-        weights = [weight for weight in model.parameters() if weight.grad is not None]
+        weights = optimizer.param_groups[0]["params"]
         if settings.clip_value:
             torch.nn.utils.clip_grad_value_(weights, settings.clip_value)
         norm = torch.nn.utils.get_total_norm([w.grad for w in weights if w.grad is not None])
@@ -160,4 +158,4 @@ class Learner:
             outcome.steps += 1
         else:
             outcome.skipped_steps += 1
-        model.zero_grad()
+        optimizer.zero_grad()

@@ -20,17 +20,19 @@ def cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing:
     if sparse.pays(states):
         wanted = labels != NONE
         return _with_sparse_gradient(model, states[wanted], labels[wanted], smoothing)
-    # Matrix units are several times slower on a vocabulary that is no multiple of 16.
-    table, bias = model.table("output"), model.output_bias
-    if spare := -len(table) % 16:
-        table, bias = (
-            F.pad(table, (0, 0, 0, spare)),
-            bias if bias is None else F.pad(bias, (0, spare)),
-        )
-    logits = F.linear(states, table, bias)[:, : len(table) - spare].float()
-    return F.cross_entropy(
-        logits, labels, ignore_index=NONE, reduction="sum", label_smoothing=smoothing
-    )
+    table: Tensor = model.table("output")
+    bias: Tensor | None = model.output_bias
+    words, spare = len(table), -len(table) % 16
+    if spare:  # matrix units are several times slower on other sizes
+        table = F.pad(table, (0, 0, 0, spare))
+        bias = F.pad(table.new_zeros(words) if bias is None else bias, (0, spare), value=-1e4)
+    logits = F.linear(states, table, bias)
+    with torch.autocast(logits.device.type, enabled=False):  # it would copy them all to fp32
+        likely = logits.log_softmax(1)
+        losses = -likely.gather(1, labels.clamp(min=0)[:, None])[:, 0].float()
+        if smoothing:
+            losses = losses.lerp(-likely[:, :words].mean(1, dtype=torch.float32), smoothing)
+    return losses.where(labels != NONE, 0).sum()
 
 
 def _with_sparse_gradient(

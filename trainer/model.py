@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer import narrow
+from trainer import narrow, sparse
 from trainer.architecture import Architecture, Role
-from trainer.layers import Layer, Linear, Memory, Norm, Sight, dropped, empty, linear, lowered
+from trainer.layers import Layer, Memory, Norm, Projection, Sight, dropped, empty, linear, lowered
 from trainer.packing import Ids, Layout, Packed, pack
 from trainer.positions import table_rows
 
 Weights = dict[str, Tensor]
+MANY = 8  # sentences
 
 
 def _mask(visible: Tensor) -> Tensor:
@@ -73,27 +74,38 @@ class Stack(nn.Module):
             x = x * arch.width**0.5
         if arch.positions == "absolute":
             x = x + self.sinusoids[said.step if said else layout.cells % layout.length]
-        sights = self._sights(layout, queries, keys)
-        across = source and Sight(source[1], queries, source[0].mask)
+        sights = self._sights(layout, queries, keys, said is not None)
+        across = source and self._sight(source[1], queries, source[0].mask, said is not None)
         x = dropped(x, dropout)
         for i, layer in enumerate(self.layers):
             cross = source and (across, source[0].memories[i])
             x = layer(x, sights[i % len(sights)], said and said.memories[i], cross, dropout)
         return self.norm(x)
 
-    def _sights(self, layout: Layout, queries: Tensor, keys: Tensor) -> list[Sight]:
+    def _sights(self, layout: Layout, queries: Tensor, keys: Tensor, step: bool) -> list[Sight]:
         """One for each position table."""
         distance = keys - queries[:, None]  # [queries, keys]
         mask = _mask((distance <= 0)[None, None] if self.causal else layout.filled[:, None, None])
+        sight = self._sight(layout, queries, mask, step)
         if not self.position_tables:
-            return [Sight(layout, queries, mask)]
+            return [sight]
         rows = table_rows(self.arch, distance, self.causal)
         # Not table[rows], whose gradient adds up in no fixed order.
         learned = [F.embedding(rows, table) for table in self.position_tables]
         if self.arch.positions == "relative":
-            return [Sight(layout, queries, mask, offsets) for offsets in learned]
+            return [replace(sight, offsets=offsets) for offsets in learned]
         biases = (bias.permute(2, 0, 1).contiguous() for bias in learned)  # [heads, queries, keys]
-        return [Sight(layout, queries, lowered(mask + bias)) for bias in biases]
+        return [replace(sight, mask=lowered(mask + bias)) for bias in biases]
+
+    def _sight(self, layout: Layout, queries: Tensor, mask: Tensor, step: bool) -> Sight:
+        """A step of many sentences on a CPU is bound by reading keys, half of them padding."""
+        if not (step and layout.length == 1 and layout.rows >= MANY and sparse.pays(mask)):
+            return Sight(layout, queries, mask)
+        visible = (mask[:, :, 0] == 0) & layout.filled[:, :, None]  # [rows, 1, keys]
+        cells = sparse.cells_above(visible.expand(-1, self.arch.heads, -1), 0)
+        seen = sparse.Pattern(cells, layout.rows * self.arch.heads, mask.shape[3])
+        seen.columns = cells
+        return Sight(layout, queries, mask, seen=seen)
 
 
 class Transformer(nn.Module):
@@ -107,7 +119,7 @@ class Transformer(nn.Module):
             if arch.table_of(role) == role:
                 self.tables[role] = empty(len(weights.get(f"tables.{role}", ())), arch.width)
         self.output_bias = empty(len(self.table("output"))) if arch.output_bias else None
-        self._linears = [module for module in self.modules() if isinstance(module, Linear)]
+        self._output_copy: narrow.Copy | None = None
         # Copied into fresh memory: alignment decides the order of sums, and so the last bits.
         if weights:
             self.load_state_dict(weights)
@@ -128,14 +140,17 @@ class Transformer(nn.Module):
             torch.stack([w.square().mean() for w in layers if w.ndim == 2]).median().sqrt()
         )
 
+    @torch.no_grad()
     def narrow(self, wanted: bool) -> None:
         """Makes the copies that decoding reads, or drops them before the weights change."""
-        layers = [(m.weight, m.bias, narrow.Copy) for m in self._linears]
-        for weight, *rest in [*layers, (self.table("output"), self.output_bias, narrow.OutputCopy)]:
-            if wanted:
-                narrow.prepare(weight, *rest)
-            else:
-                narrow.drop(weight)
+        if wanted == (self._output_copy is not None):
+            return
+        for part in (part for module in self.modules() for part in vars(module).values()):
+            if isinstance(part, Projection):
+                part.narrow(wanted)
+        *_, norm = (module for module in self.decoder.modules() if isinstance(module, Norm))
+        output = self.table("output"), self.output_bias, norm.weight
+        self._output_copy = narrow.OutputCopy(*output) if wanted else None
 
     def encode(self, sources: Packed, dropout: float = 0.0) -> Encoded:
         tokens, layout = sources
@@ -172,9 +187,9 @@ class Transformer(nn.Module):
             yield keys
 
     def logits(self, states: Tensor) -> Tensor:
-        table = self.table("output")
-        copy = narrow.copy_of(table)
-        return copy(states) if copy else linear(states, table, self.output_bias)
+        if self._output_copy:
+            return self._output_copy(states)
+        return linear(states, self.table("output"), self.output_bias)
 
     def _embed(self, tokens: Tensor, role: Role) -> Tensor:
         table = self.table(role)

@@ -28,7 +28,7 @@ class Layout:
         self._tokens = send(np.maximum(filled.cumsum() - 1, 0), device)  # [rows * length]
 
     def pad(self, packed: Tensor, heads: int) -> Tensor:
-        """[tokens, width] -> [rows, length, heads, width / heads]. An empty cell repeats some token."""
+        """[tokens, width] -> [rows, length, heads, width / heads]. Empty cells repeat a token."""
         grid = packed if self.full else _Spread.apply(packed, self._tokens, self.cells)
         return grid.view(self.rows, self.length, heads, -1)
 

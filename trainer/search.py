@@ -14,7 +14,7 @@ from trainer.layers import Memory
 from trainer.model import Said, Transformer
 from trainer.packing import Ids, Layout, pack, send
 
-KEEP_BUSY = 0.75  # finished sentences leave the batch once fewer than this share is at work
+KEEP_BUSY = 0.5  # finished sentences leave the batch once fewer than this share is at work
 
 
 def longest_output(source: Ids) -> int:
@@ -120,7 +120,7 @@ class _Decoder:
         return self.advisor.adjust(self.sentences, self.said, keys, states, logits)
 
     def _step(self, tokens: Tensor) -> Sequence[Tensor]:
-        self.past.span += 1
+        self.past.span = _in_blocks(int(self.past.step) + 1)
         return self._run(tokens)
 
     def _run(self, tokens: Tensor) -> Sequence[Tensor]:
@@ -143,8 +143,7 @@ class _RecordedDecoder(_Decoder):
 
     def _step(self, tokens: Tensor) -> Sequence[Tensor]:
         if self.replay is None:
-            # A multiple of 16, to which attention would pad its mask each time.
-            self.past.span = -(-(len(self.start) + max(self.limits)) // 16) * 16
+            self.past.span = _in_blocks(len(self.start) + max(self.limits))
             self.tokens, first = tokens, self._run(tokens)
             self.replay = graphs.recorded(lambda: self._run(tokens), tokens.device)
             return first
@@ -153,6 +152,11 @@ class _RecordedDecoder(_Decoder):
             return self.replay()
         self.tokens.index_copy_(0, self.rows, tokens)
         return [result.index_select(0, self.rows) for result in self.replay()]
+
+
+def _in_blocks(length: int) -> int:
+    """So that the past is seldom copied, and a GPU need not pad the mask."""
+    return -(-length // 16) * 16
 
 
 def _argmax(logits: Tensor) -> Tensor:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -58,10 +57,23 @@ class Pattern:
         )
 
 
+def attention(seen: Pattern, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """For one query in each row and head, reading only the cells that it sees.
+
+    `keys` and `values` are [rows, heads, length, head_width], and `seen.columns` are flat indices
+    into their first three dimensions.
+    """
+    width = keys.shape[3]
+    scores = seen.sample(queries.reshape(-1, width), keys.view(-1, width))
+    grid = mask.expand(*queries.shape[:3], -1).flatten().clone().index_add_(0, seen.columns, scores)
+    weights = grid.view(seen.height, -1).softmax(1).take(seen.columns)
+    return seen.times(weights, values.view(-1, width)).view(queries.shape)
+
+
 def _weighted_sums(table: Tensor, picks: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
     # Detached, because embedding_bag does extra work for a table that requires a gradient.
     table, weights = table.detach().contiguous(), weights.detach().contiguous()
-    return F.embedding_bag(picks, table, starts, mode="sum", per_sample_weights=weights)
+    return torch.embedding_bag(table, picks, starts, False, 0, False, weights)[0]
 
 
 class LinearCells(torch.autograd.Function):

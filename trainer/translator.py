@@ -43,11 +43,12 @@ class Translator:
     narrow: bool = False  # decodes with narrow copies, which take a moment to make
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
+        self.model.narrow(False)
         hardware.keep_freed_memory()
         self.model.to(hardware.choose_device(device))
         self.bf16 = hardware.uses_bf16(self.model.device, precision)
-        in_fp32 = self.model.device.type == "cpu" and not self.bf16
-        self.narrow = precision == "auto" and in_fp32 and narrow.AVAILABLE
+        pays = self.model.device.type == "cpu" and self.model.arch.width >= narrow.NARROWEST
+        self.narrow = precision == "auto" and pays and narrow.AVAILABLE
         return self
 
     def copy(self) -> Self:
@@ -62,8 +63,9 @@ class Translator:
     @contextmanager
     def inference(self) -> Iterator[None]:
         self.model.narrow(self.narrow)
+        bf16 = self.bf16 and not self.narrow
         # Inference mode would keep autocast from caching its bf16 copies of the weights.
-        with self.autocast(), torch.inference_mode(not self.bf16), torch.no_grad():
+        with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
             yield
 
     @property
@@ -143,6 +145,7 @@ class Translator:
     def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
         """Gives each piece that the model lacks an id and rows. Says whether there were any."""
         model = self.model
+        model.narrow(False)
         sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
             ([self.source], source_pieces, ("source",)),
             ([self.target], target_pieces, ("target", "output")),

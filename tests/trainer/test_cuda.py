@@ -35,7 +35,7 @@ def test_outputs_equal_those_of_the_cpu(on_cpu, beam):
 
 def test_sentence_updates_equal_those_of_the_cpu_as_the_vocabulary_grows(on_cpu):
     on_gpu, settings = on_cpu.copy().place("cuda", "fp32"), Online(optimizer="sgd")
-    pairs = [*PAIRS[:3], ("Order.", "Ø ß"), ("Order. " * 40, "Silence. " * 30), *PAIRS[3:5]]
+    pairs = [*PAIRS[:3], ("Order.", "Ø ß"), ("Order.", "ß" * 150), *PAIRS[3:5]]
     for translator in (on_cpu, on_gpu):
         learner = Learner(translator)
         for pair in pairs:

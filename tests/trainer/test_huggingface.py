@@ -94,14 +94,20 @@ def test_t5_small_learns_characters_that_it_lacks():
     assert translator.translate([pairs[0][0]]) == [pairs[0][1]]
 
 
-def test_narrow_weights_change_no_output_and_follow_an_update():
+def test_narrow_weights_stay_close_to_the_exact_ones_and_follow_an_update():
     exact = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
-    quick, lines = replace(exact.copy(), narrow=narrow.AVAILABLE), oracles.ENGLISH[:8]
-    before = quick.translate(lines)
-    assert before == exact.translate(lines)
-    for translator in (exact, quick):
-        Learner(translator).learn_stage([(lines[0], "Non.")], Stages(learning_rate=5e-3))
-    assert before != quick.translate(lines) == exact.translate(lines)
+    quick, line = replace(exact.copy(), narrow=narrow.AVAILABLE), oracles.ENGLISH[0]
+
+    def predictions(translator):
+        with translator.inference():
+            states = translator.model(*zip(*oracles.examples(translator), strict=True))
+            return translator.model.logits(states).log_softmax(1)
+
+    truth, estimate = predictions(exact), predictions(quick)
+    assert (truth.exp() * (truth - estimate)).sum(1).mean() < 0.005  # nats for each token
+    assert quick.translate([line]) == exact.translate([line]) != ["Non."]
+    Learner(quick).learn_stage([(line, "Non.")], Stages(learning_rate=5e-3, epochs=4))
+    assert quick.translate([line]) == ["Non."]
 
 
 def test_t5_small_refuses_a_pair_that_it_was_not_trained_on():

@@ -70,7 +70,7 @@ def opennmt_greedy(config, sources):
     from onmt.utils.parse import ArgumentParser
 
     options = ["-config", str(config), "-src", "unused", "-beam_size", "1", "-max_length", "20"]
-    opt = _get_parser().parse_args(options)
+    opt = _get_parser().parse_args([*options, "-output", f"{config}.out"])
     ArgumentParser._get_all_transform_translate(opt)
     ArgumentParser._validate_transforms_opts(opt)
     ArgumentParser.validate_translate_opts_dynamic(opt)
