@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from functools import wraps
+from functools import partial, wraps
 
 import torch
 import torch._dynamo  # the first optimiser imports it; that is start-up
@@ -19,8 +19,6 @@ RATE, SGD_RATE, BATCH_TOKENS = 2e-4, 0.005, 1024
 WARM_UP = [("Order.", "Silence."), ("Some hon. members: Agreed.", "Des voix: D'accord.")]
 LENGTH_RATIO = 1.25  # random weights never stop, so they are cut at a real translation's length
 GPU = torch.cuda.is_available()
-# For the peers too, which it slows severalfold: it compiles a kernel for each new shape.
-torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def clock():
@@ -79,6 +77,7 @@ class Transformers:
         import transformers
 
         hardware.keep_freed_memory()
+        hardware.choose_device("auto")  # for its choice of attention kernels
         self.folder, self.args, self.device = folder, args, "cuda" if GPU else "cpu"
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
         self.model = transformers.T5ForConditionalGeneration.from_pretrained(args.model)
@@ -163,6 +162,9 @@ class OpenNmt:
         Trainer.train = lambda own, batches, *rest, **options: train(
             own, self._counted(batches), *rest, **options
         )
+        # It was written before cuDNN's attention, which compiles a kernel for each new shape.
+        cuda = torch.backends.cuda
+        cuda.sdp_kernel = partial(cuda.sdp_kernel, enable_cudnn=False)
         self._time(Inference, "_translate")
         self._time(Trainer, "train")
         if args.random:
