@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from keepup.inputs import fit_rows
-from keepup.web.tags import Marked
+from keepup.web.tags import Marked, translate_marked
 from producers.replay import Selection
 from producers.terms import read_terms
 from trainer import formats
@@ -33,7 +33,7 @@ def cases(rows, terms):
             yield Marked(pattern.sub(r"<b>\1</b>", source, count=1)), wanted[term[0]]
 
 
-def verdict(restored, output, wanted):
+def verdict(output, restored, wanted):
     known = [each for each in wanted if output.lower().count(each.lower()) == 1]
     if not known:
         return None
@@ -54,15 +54,11 @@ def main():
     options = parser.parse_args()
     rows = fit_rows(Selection([options.file]), PAIR)
     chosen = list(islice(cases(rows, read_terms(options.terms, PAIR)), options.sentences))
-    texts = [text for marked, _ in chosen for text in (marked.plain, *marked.spans)]
-    outputs = dict(
-        zip(texts, formats.load(options.model, PAIR).place().translate(texts), strict=True)
+    translator = formats.load(options.model, PAIR).place()
+    said = translate_marked([marked for marked, _ in chosen], translator.translate)
+    verdicts = Counter(
+        verdict(*each, wanted) for each, (_, wanted) in zip(said, chosen, strict=True)
     )
-    verdicts = Counter()
-    for marked, wanted in chosen:
-        output = outputs[marked.plain]
-        restored = marked.restore(output, [outputs[span] for span in marked.spans])
-        verdicts[verdict(restored, output, wanted)] += 1
     print(f"{verdicts.pop(None, 0)} of {len(chosen)} sentences can't be judged")
     for name, count in verdicts.most_common():
         print(f"{count:5d}  {count / verdicts.total():4.0%}  {name}")

@@ -5,12 +5,19 @@ import sys
 from collections.abc import Callable, Iterator
 
 from consumers.errors import RunError
+from keepup.web.tags import Marked, translate_marked
 from streams.segments import LONGEST_TEXT
 
 
 def translate(translate_all: Callable[[list[str]], list[str]]) -> None:
     for lines in _arrivals():
-        for output in translate_all(lines):
+        # A line without tags goes as it is, since a model may expect &apos; and the like.
+        marked = {line: each for line in lines if "<" in line and (each := Marked(line)).tags}
+        plain = [line for line in lines if line not in marked]
+        outputs = dict(zip(plain, translate_all(plain), strict=True))
+        dressed = translate_marked(list(marked.values()), translate_all)
+        outputs |= zip(marked, (output for _, output in dressed), strict=True)
+        for output in map(outputs.__getitem__, lines):
             sys.stdout.buffer.write(" ".join(output.splitlines()).encode() + b"\n")
         sys.stdout.buffer.flush()
 

@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from keepup.run import Run
 from keepup.status import segments_in
 from keepup.web.edits import Edit, Placements
-from keepup.web.tags import Marked
+from keepup.web.tags import Marked, translate_marked
 from keepup.web.worker import Handler, Worker
 from producers.languages import language
 from streams.errors import StreamError
@@ -154,15 +154,9 @@ class _Translator:
     def translate(self, jobs: list[Asked]) -> list[Translated]:
         self._refresh()
         marked = [Marked(text, markup) for texts, markup in jobs for text in texts]
-        plain = list({text: None for each in marked for text in (each.plain, *each.spans) if text})
-        outputs = dict(zip(plain, self.served.translate(plain), strict=True))
-
-        def dressed(text: str, source: Marked) -> str:
-            output = outputs.get(source.plain, "")
-            placed = self._placements.find(text, output)
-            return placed or source.restore(output, [outputs[span] for span in source.spans])
-
-        done = map(dressed, (text for texts, _ in jobs for text in texts), marked)
+        asked = (text for texts, _ in jobs for text in texts)
+        outputs = zip(asked, translate_marked(marked, self.served.translate), strict=True)
+        done = (self._placements.find(text, plain) or guess for text, (plain, guess) in outputs)
         return [(list(islice(done, len(texts))), self.served.version) for texts, _ in jobs]
 
     def _refresh(self) -> None:

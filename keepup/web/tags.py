@@ -4,7 +4,7 @@ import html
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from html.entities import html5
 from itertools import pairwise
@@ -164,6 +164,18 @@ class Marked:
             return text
         text = text.replace("&", "&amp;").replace("<", "&lt;")
         return text.replace(">", "&gt;") if self._escapes_gt else text
+
+
+def translate_marked(
+    sources: Sequence[Marked], translate: Callable[[list[str]], list[str]]
+) -> list[tuple[str, str]]:
+    """Each source's translation, plain and then with its tags."""
+    texts = list({text: None for each in sources for text in (each.plain, *each.spans) if text})
+    said = dict(zip(texts, translate(texts), strict=True)) | {"": ""}
+    return [
+        (said[each.plain], each.restore(said[each.plain], [said[span] for span in each.spans]))
+        for each in sources
+    ]
 
 
 def _parts_words(tag: re.Match[str]) -> bool:

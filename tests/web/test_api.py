@@ -12,7 +12,7 @@ from keepup.run import Run
 from keepup.served import Served
 from keepup.web.edits import Edit, Placements
 from tests.support import toy
-from tests.support.commands import until
+from tests.support.commands import keepup, until
 from tests.web.servers import app_on, pairs_sent, sent
 
 SPECIAL = "l’œuvre\u202f! 😀"
@@ -68,10 +68,12 @@ def test_an_edit_that_only_removes_tags_is_heeded(client):
         assert client.translate("the 1st") == [target]
 
 
-def test_the_model_translates_around_tags(client):
-    assert client.translate("<p>the <b>green storm</b> wants work</p>") == [
-        "<p>le <b>vert orage</b> veut travail</p>"
-    ]
+def test_the_model_translates_around_tags(client, folder):
+    source = "<p>the <b>green storm</b> wants work</p>"
+    wanted = "<p>le <b>vert orage</b> veut travail</p>"
+    assert client.translate(source) == [wanted]
+    lines = keepup("translate", "--run", folder, stdin=f"{source}\n\nthe red house wants work\n")
+    assert lines == f"{wanted}\n\nle rouge maison veut travail\n"
 
 
 def test_bad_requests_are_refused_by_field_and_teach_nothing(client, folder):
