@@ -1,6 +1,8 @@
 """The trainer's checkpoints: a folder each, named after the number of batches done. No torch."""
 
-from collections.abc import Callable, Set
+import time
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +14,26 @@ from consumers.files import remove, written_aside
 from consumers.state import State
 
 STATE, OPTIMIZER = "state.json", "optimizer.pt"
+# Of the running time, at most. A stage's version is worth more: a user may return to it.
+SHARE, SHARE_WITHIN_A_STAGE = 0.1, 0.02
+
+
+class Allowance:
+    """The time that saving may take."""
+
+    def __init__(self) -> None:
+        self._started, self._spent, self._last = time.monotonic(), 0.0, 0.0
+
+    def covers_a_save(self, within_a_stage: bool) -> bool:
+        share = SHARE_WITHIN_A_STAGE if within_a_stage else SHARE
+        return self._spent + self._last <= share * (time.monotonic() - self._started)
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._last = time.monotonic() - started
+        self._spent += self._last
 
 
 @dataclass(frozen=True)

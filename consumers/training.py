@@ -23,7 +23,7 @@ from typing import Any
 
 from consumers import reports, snapshots
 from consumers.baselines import Baselines
-from consumers.checkpoints import Checkpoints
+from consumers.checkpoints import Allowance, Checkpoints
 from consumers.errors import RunError
 from consumers.intake import Intake, take_in
 from consumers.seen import Seen
@@ -40,7 +40,6 @@ from trainer.standing import Standing
 from trainer.translator import Translator
 
 WORKERS = 10  # processes that score, at most; each takes about 60 MB
-CHECKPOINT_SHARE = 0.1  # of the running time, at most
 TRANSLATING_SHARE = 0.45  # of a stage's time, roughly; only the progress bar uses it
 
 
@@ -103,8 +102,7 @@ class TrainerConsumer:
             snapshots.restore(self.adapter, latest, at_version=False)
         self._wanted, self._looked_ahead = set(checkpoints.pinned), 0
         self._digest: tuple[int, str | None] = -1, None  # a version, and its weights'
-        self._saved_batch = self.state.next_batch
-        self._started, self._saving_seconds, self._last_save_seconds = time.monotonic(), 0.0, 0.0
+        self._saved_batch, self._allowance = self.state.next_batch, Allowance()
         self._waiting: list[bytes] = []
 
     def step(self, timeout: float = 0) -> bool:
@@ -122,9 +120,8 @@ class TrainerConsumer:
         self.state.next_batch += 1
         if batch.order > self.state.order:  # else a cutter sent it twice
             urgent = self._handle(batch)
-            self.checkpoint(
-                urgent or self.state.progress.version in self._wanted - {self._digest[0]}
-            )
+            wanted = self.state.progress.version in self._wanted - {self._digest[0]}
+            self.checkpoint(urgent or wanted, within_a_stage=batch.kind == "update")
         return True
 
     def _claim_stream(self, claim: Claim) -> None:
@@ -253,14 +250,15 @@ class TrainerConsumer:
         progress.weights_sha256, progress.wall_time = weights_sha256, now()
         self._publish([progress])
 
-    def checkpoint(self, required: bool = False) -> None:
-        """Steps 3 and 4, if there is anything to save and time to save it in."""
-        started = time.monotonic()
-        allowance = CHECKPOINT_SHARE * (started - self._started) - self._saving_seconds
-        if self.state.next_batch == self._saved_batch or not (
-            required or allowance >= self._last_save_seconds
-        ):
-            return
+    def checkpoint(self, required: bool = False, within_a_stage: bool = False) -> None:
+        """If there is anything to save, and time to save it in."""
+        due = required or self._allowance.covers_a_save(within_a_stage)
+        if due and self.state.next_batch != self._saved_batch:
+            with self._allowance.spending():
+                self._save()
+
+    def _save(self) -> None:
+        """Steps 3 and 4."""
         if self._digest[0] != (version := self.state.progress.version):
             self._digest = version, self.adapter.learner.translator.weights_sha256()
         self._publish_progress(self._digest[1])
@@ -271,5 +269,3 @@ class TrainerConsumer:
         if self.plan.memory:
             self.adapter.forget(c.state.standings for c in self.checkpoints.all())
         self._saved_batch = self.state.next_batch
-        self._last_save_seconds = time.monotonic() - started
-        self._saving_seconds += self._last_save_seconds

@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 
+from consumers import checkpoints
 from tests.support import toy
 from tests.support.commands import attempt, keepup, outputs, result
 
@@ -34,7 +35,7 @@ STRATEGIES = {
 
 
 def checkpoint_always():
-    pkgutil.resolve_name("consumers:training").CHECKPOINT_SHARE = 1e9
+    checkpoints.SHARE = checkpoints.SHARE_WITHIN_A_STAGE = 1e9
 
 
 def die_at(owner, name, call):

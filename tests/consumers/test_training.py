@@ -9,7 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
-from consumers import database, tables, training
+from consumers import checkpoints, database, tables, training
 from consumers.checkpoints import Checkpoints
 from consumers.queries import Results
 from consumers.recorder import Recorder
@@ -108,31 +108,34 @@ def test_stage_and_test_reports_equal_sacrebleu(toy_translator, tmp_path):
 
 
 def test_disk_use_levels_off_and_pinned_versions_stay(toy_translator, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "CHECKPOINT_SHARE", 1e9)
+    monkeypatch.setattr(checkpoints, "SHARE", 1e9)
     pipeline = Pipeline(tmp_path, toy_translator, pinned=(2,), stage=2)
     pipeline.send(*toy.pairs(21))
     assert [checkpoint.version for checkpoint in pipeline.checkpoints.all()] == [2, 9, 10, 11]
     assert len(list(pipeline.checkpoints.folder.iterdir())) == 4
 
 
-def test_checkpoints_take_at_most_a_tenth_of_the_time(toy_translator, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("strategy", "stage", "parts"), [("stages", 1, 10), ("online", 999, 50)])
+def test_checkpoints_take_a_small_part_of_the_time(
+    strategy, stage, parts, toy_translator, tmp_path, monkeypatch
+):
     now, saves, real = [0.0], [], Checkpoints.save
-    monkeypatch.setattr(training.time, "monotonic", lambda: now[0])
-    pipeline = Pipeline(tmp_path, toy_translator, strategy="online")
+    monkeypatch.setattr(checkpoints.time, "monotonic", lambda: now[0])
+    pipeline = Pipeline(tmp_path, toy_translator, strategy=strategy, stage=stage)
 
     def slow_save(*args):
         now[0] += 1
         saves.append(now[0])
         real(*args)
 
-    def a_second_passes(progress, in_hand):
-        now[0] += not in_hand
+    def time_passes(progress, in_hand):
+        now[0] += parts / 10 * (not in_hand)
 
     monkeypatch.setattr(Checkpoints, "save", slow_save)
-    pipeline.trainer.on_progress = a_second_passes
+    pipeline.trainer.on_progress = time_passes
     pipeline.send(*toy.pairs(60))
     # The first shows what one costs, and the last is the flush's.
-    assert 4 <= len(saves) - 1 <= now[0] / 10
+    assert 4 <= len(saves) - 1 <= now[0] / parts
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(tmp_path):
