@@ -1,10 +1,9 @@
-"""What the default precision's shortcuts cost in BLEU, against fp32.
+"""What each precision's shortcuts cost in BLEU, against fp32.
 
 python benchmarks/precision.py HANSARD.tsv.gz
 """
 
 import argparse
-import time
 from itertools import islice
 from pathlib import Path
 
@@ -18,15 +17,14 @@ PAIR = ("en", "fr")
 
 def main(args):
     rows = list(islice(read_rows([args.file], PAIR), args.size))
-    outputs = []
-    for precision in ("fp32", "auto"):
+    exact = None
+    for precision in ("fp32", "auto", "int8"):
         translator = formats.load(args.model, PAIR).place(precision=precision)
-        started = time.perf_counter()
-        outputs.append(translator.translate([row.source for row in rows]))
-        seconds = time.perf_counter() - started
-        bleu = sacrebleu.corpus_bleu(outputs[-1], [[row.target for row in rows]]).score
-        print(f"{precision}: {bleu:.2f} BLEU in {seconds:.0f} s", flush=True)
-    print(f"{sum(map(str.__eq__, *outputs)) / len(rows):.0%} of the outputs are the same")
+        outputs = translator.translate([row.source for row in rows])
+        exact = exact or outputs
+        bleu = sacrebleu.corpus_bleu(outputs, [[row.target for row in rows]]).score
+        same = sum(map(str.__eq__, outputs, exact)) / len(rows)
+        print(f"{precision}: {bleu:.2f} BLEU; {same:.1%} of the outputs equal fp32's", flush=True)
 
 
 if __name__ == "__main__":

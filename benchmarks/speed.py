@@ -83,7 +83,7 @@ def base_model(args):
 
 
 def compare(args, argv):
-    names = [name for name in SYSTEMS if not (args.random and name.startswith("Transformers"))]
+    names = ["keepup", "OpenNMT-py"] if args.random else SYSTEMS
     results = {name: [] for name in args.only or names}
     with tempfile.TemporaryDirectory() as folder:
         formats.opennmt.save(base_model(args), Path(folder, "base.pt"))

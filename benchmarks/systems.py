@@ -38,9 +38,9 @@ def timed(method):
 
 
 class Keepup:
-    def __init__(self, folder, args):
+    def __init__(self, folder, args, precision="auto"):
         self.folder, self.args = folder, args
-        self.learner = Learner(formats.load(str(folder / "base.pt"), PAIR).place())
+        self.learner = Learner(formats.load(str(folder / "base.pt"), PAIR).place("auto", precision))
         if args.random:
             search.longest_output = lambda source: int(LENGTH_RATIO * len(source) + 5)
         self.learner.translator.translate(["Order."])
@@ -265,4 +265,9 @@ class OpenNmt:
         return str(self.folder / name)
 
 
-SYSTEMS = {"keepup": Keepup, "Transformers+CTranslate2": Transformers, "OpenNMT-py": OpenNmt}
+SYSTEMS = {
+    "keepup": Keepup,
+    "keepup in int8": partial(Keepup, precision="int8"),
+    "Transformers+CTranslate2": Transformers,
+    "OpenNMT-py": OpenNmt,
+}

@@ -13,7 +13,7 @@ class Baselines:
     def __init__(self, base: Translator, name: str, decoding: Decoding, file: Path | None) -> None:
         """`name` tells this base from any other."""
         self._base, self._decoding, self._file = base, decoding, file
-        self._prefix = f"{name} {base.bf16} {decoding.model_dump_json()} "
+        self._prefix = f"{name} {base.bf16} {base.narrow} {decoding.model_dump_json()} "
 
     def translate(self, sources: list[str]) -> list[str]:
         if self._file is None:

@@ -58,14 +58,15 @@ class Projection:
 
     def __init__(self, *layers: Linear) -> None:
         self.layers = layers
-        self.copy: narrow.Copy | None = None
+        self.copy: narrow.Product | None = None
 
-    def narrow(self, wanted: bool) -> None:
+    def narrow_to(self, kind: narrow.Kind) -> None:
         self.copy = None
-        if wanted:
+        if kind:
             weight = torch.cat([layer.weight for layer in self.layers])
             biases: list[Tensor] = [each.bias for each in self.layers if each.bias is not None]
-            self.copy = narrow.Copy(weight, torch.cat(biases) if biases else None)
+            make = narrow.in_int8 if kind == "int8" else narrow.in_fp16
+            self.copy = make(weight, torch.cat(biases) if biases else None)
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
         if self.copy is None:

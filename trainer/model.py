@@ -119,7 +119,8 @@ class Transformer(nn.Module):
             if arch.table_of(role) == role:
                 self.tables[role] = empty(len(weights.get(f"tables.{role}", ())), arch.width)
         self.output_bias = empty(len(self.table("output"))) if arch.output_bias else None
-        self._output_copy: narrow.Copy | None = None
+        self._narrowed: narrow.Kind = False
+        self._output_copy: narrow.Product | None = None
         # Copied into fresh memory: alignment decides the order of sums, and so the last bits.
         if weights:
             self.load_state_dict(weights)
@@ -141,16 +142,17 @@ class Transformer(nn.Module):
         )
 
     @torch.no_grad()
-    def narrow(self, wanted: bool) -> None:
+    def narrow_to(self, kind: narrow.Kind) -> None:
         """Makes the copies that decoding reads, or drops them before the weights change."""
-        if wanted == (self._output_copy is not None):
+        if kind == self._narrowed:
             return
         for part in (part for module in self.modules() for part in vars(module).values()):
             if isinstance(part, Projection):
-                part.narrow(wanted)
+                part.narrow_to(kind)
         *_, norm = (module for module in self.decoder.modules() if isinstance(module, Norm))
         output = self.table("output"), self.output_bias, norm.weight
-        self._output_copy = narrow.OutputCopy(*output) if wanted else None
+        self._output_copy = narrow.of_output(*output) if kind else None
+        self._narrowed = kind
 
     def encode(self, sources: Packed, dropout: float = 0.0) -> Encoded:
         tokens, layout = sources

@@ -1,66 +1,71 @@
-"""int8 copies of weights, for decoding on a CPU: a quarter to read, and twice the arithmetic."""
+"""Narrow copies of weights, for decoding on a CPU, where a step's time goes into reading them.
+
+fp16 changes next to nothing. int8 also speeds up the arithmetic, but rounds the inputs too, which
+magnifies the last bits: an output may then depend on what else is in its batch.
+"""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+Kind = Literal[False, "fp16", "int8"]
+Product = Callable[[Tensor], Tensor]
 AVAILABLE = "fbgemm" in torch.backends.quantized.supported_engines
 NARROWEST = 256  # of a model; a smaller one stays in the cache anyway
 LEVELS = 63  # seven bits, since AVX2 adds pairs of products in 16
 EXACT = 8  # words
 _BLOCK = 128
-_OPS: Any = torch.ops.quantized
+_OPS: Any = torch.ops.quantized  # each one's `op` skips checks that are made in Python
 
 
-class Copy:
-    """Of a linear layer, whose weight is [outputs, inputs]."""
+def in_fp16(weight: Tensor, bias: Tensor | None) -> Product:
+    """Of a linear layer. It spoils `weight`."""
+    packed = _OPS.linear_prepack_fp16(weight, bias)
+    return lambda x: _OPS.linear_dynamic_fp16.op(x, packed)
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, gains: Tensor | None = None) -> None:
-        """`gains` are those of the norm that the inputs come from."""
-        self.bias = bias if bias is None else bias.detach()
-        # An input that runs large has small weights. Meeting halfway spares both (Xiao et al.).
-        sizes = weight[:512].square().mean(0).sqrt()
-        if gains is not None:
-            sizes /= gains.abs().clamp(min=gains.abs().mean() / 20)
-        self.balance = sizes.sqrt().clamp(min=1e-6)
-        weight = weight / self.balance
-        steps = (torch.maximum(weight.amax(1), -weight.amin(1)) / LEVELS).clamp_(min=1e-12)
-        whole = weight.div_(steps[:, None]).round_().to(torch.int8)
-        with warnings.catch_warnings(action="ignore"):  # torch means to move these elsewhere
-            zeros = torch.zeros(len(steps), dtype=torch.long)
-            scaled = torch._make_per_channel_quantized_tensor(whole, steps.double(), zeros, 0)
-        self.packed = _OPS.linear_prepack(scaled, None)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        x = x * self.balance
+def in_int8(weight: Tensor, bias: Tensor | None, gains: Tensor | None = None) -> Product:
+    """`gains` are those of the norm that the inputs come from."""
+    # An input that runs large has small weights. Meeting halfway spares both (Xiao et al.).
+    columns = weight[:512].square().mean(0).sqrt()
+    if gains is not None:
+        columns /= gains.abs().clamp(min=gains.abs().mean() / 20)
+    balance = columns.sqrt().clamp(min=1e-6)
+    weight = weight / balance
+    steps = (torch.maximum(weight.amax(1), -weight.amin(1)) / LEVELS).clamp_(min=1e-12)
+    whole = weight.div_(steps[:, None]).round_().to(torch.int8)
+    with warnings.catch_warnings(action="ignore"):  # torch means to move these to another package
+        scaled = torch._make_per_channel_quantized_tensor(
+            whole, steps.double(), 0 * steps.long(), 0
+        )
+    packed = _OPS.linear_prepack(scaled, None)
+
+    def product(x: Tensor) -> Tensor:
+        x = x * balance
         if x.shape[0] == 1:
-            out = self._product(x)
+            out = _OPS.linear_dynamic.op(x, packed, False)
         else:  # the kernel has one scale for all rows
             sizes = x.abs().amax(1, keepdim=True).clamp_(min=1e-12)
-            out = self._product(x.div_(sizes)).mul_(sizes)
-        return out if self.bias is None else out.add_(self.bias)
+            out = _OPS.linear_dynamic.op(x.div_(sizes), packed, False).mul_(sizes)
+        return out if bias is None else out.add_(bias)
 
-    def __deepcopy__(self, memo: object) -> None:
-        """A model is copied to be changed."""
-
-    def _product(self, x: Tensor) -> Tensor:
-        return _OPS.linear_dynamic.op(x, self.packed, False)  # `op` skips checks made in Python
+    return product
 
 
-class OutputCopy(Copy):
-    """Only picks out the likely words, whose logits are then computed exactly."""
+def of_output(table: Tensor, bias: Tensor | None, gains: Tensor) -> Product:
+    """int8 only picks out the likely words, whose logits are then computed exactly."""
+    roughly = in_int8(table, bias, gains)
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, gains: Tensor) -> None:
-        super().__init__(weight, bias, gains)
-        self.weight = weight.detach()
+    def product(x: Tensor) -> Tensor:
+        logits = roughly(x)
+        likely = top(logits, EXACT)[1]
+        exact = (table[likely] * x[:, None]).sum(2)
+        return logits.scatter_(1, likely, exact if bias is None else exact + bias[likely])
 
-    def __call__(self, x: Tensor) -> Tensor:
-        logits = self._product(x * self.balance)
-        likely = top(logits if self.bias is None else logits.add_(self.bias), EXACT)[1]
-        exact = (self.weight[likely] * x[:, None]).sum(2)
-        return logits.scatter_(1, likely, exact if self.bias is None else exact + self.bias[likely])
+    return product
 
 
 def top(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -15,6 +15,7 @@ from trainer import hardware, narrow, search
 from trainer.architecture import Role
 from trainer.errors import ModelError
 from trainer.model import Transformer
+from trainer.narrow import Kind
 from trainer.packing import Ids, fill_batches
 from trainer.sentences import LONGEST_PART, joined, parts
 from trainer.settings import Decoding, Precision
@@ -40,21 +41,24 @@ class Translator:
     target: Vocabulary
     origin: Origin
     bf16: bool = False
-    narrow: bool = False  # decodes with narrow copies, which take a moment to make
+    narrow: Kind = False  # the copies that it decodes with, which take a moment to make
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
-        self.model.narrow(False)
+        self.model.narrow_to(False)
         hardware.keep_freed_memory()
         self.model.to(hardware.choose_device(device))
         self.bf16 = hardware.uses_bf16(self.model.device, precision)
         pays = self.model.device.type == "cpu" and self.model.arch.width >= narrow.NARROWEST
-        self.narrow = precision == "auto" and pays and narrow.AVAILABLE
+        kinds: dict[Precision, Kind] = {"auto": "fp16", "int8": "int8"}
+        self.narrow = pays and narrow.AVAILABLE and kinds.get(precision, False)
         return self
 
     def copy(self) -> Self:
         """One that can learn without changing this one."""
         source, target = replace(self.source), replace(self.target)
-        return replace(self, model=deepcopy(self.model), source=source, target=target)
+        model = deepcopy(self.model)
+        model.narrow_to(False)  # they are this one's
+        return replace(self, model=model, source=source, target=target)
 
     def autocast(self) -> torch.autocast:
         """Arithmetic in bf16 where chosen. Weights stay fp32, in which small updates survive."""
@@ -62,7 +66,7 @@ class Translator:
 
     @contextmanager
     def inference(self) -> Iterator[None]:
-        self.model.narrow(self.narrow)
+        self.model.narrow_to(self.narrow)
         bf16 = self.bf16 and not self.narrow
         # Inference mode would keep autocast from caching its bf16 copies of the weights.
         with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
@@ -145,7 +149,7 @@ class Translator:
     def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
         """Gives each piece that the model lacks an id and rows. Says whether there were any."""
         model = self.model
-        model.narrow(False)
+        model.narrow_to(False)
         sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
             ([self.source], source_pieces, ("source",)),
             ([self.target], target_pieces, ("target", "output")),

@@ -1,6 +1,5 @@
 """T5 and Marian in and out, with Transformers as the oracle."""
 
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -9,7 +8,7 @@ import torch
 
 from tests.support import oracles
 from tests.support.oracles import SOURCES, transformers_logits, transformers_model
-from trainer import formats, narrow
+from trainer import formats
 from trainer.errors import ModelError
 from trainer.formats import huggingface, opennmt
 from trainer.learning import Learner
@@ -94,9 +93,10 @@ def test_t5_small_learns_characters_that_it_lacks():
     assert translator.translate([pairs[0][0]]) == [pairs[0][1]]
 
 
-def test_narrow_weights_stay_close_to_the_exact_ones_and_follow_an_update():
+@pytest.mark.parametrize(("precision", "nats"), [("auto", 5e-4), ("int8", 5e-3)])
+def test_narrow_weights_stay_close_to_the_exact_ones_and_follow_an_update(precision, nats):
     exact = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
-    quick, line = replace(exact.copy(), narrow=narrow.AVAILABLE), oracles.ENGLISH[0]
+    quick, lines = exact.copy().place("cpu", precision), oracles.ENGLISH[:10]
 
     def predictions(translator):
         with translator.inference():
@@ -104,10 +104,12 @@ def test_narrow_weights_stay_close_to_the_exact_ones_and_follow_an_update():
             return translator.model.logits(states).log_softmax(1)
 
     truth, estimate = predictions(exact), predictions(quick)
-    assert (truth.exp() * (truth - estimate)).sum(1).mean() < 0.005  # nats for each token
-    assert quick.translate([line]) == exact.translate([line]) != ["Non."]
-    Learner(quick).learn_stage([(line, "Non.")], Stages(learning_rate=5e-3, epochs=4))
-    assert quick.translate([line]) == ["Non."]
+    assert (truth.exp() * (truth - estimate)).sum(1).mean() < nats
+    if precision == "auto":
+        alone = [quick.translate([line])[0] for line in lines]
+        assert alone == quick.translate(lines) == exact.translate(lines)
+    Learner(quick).learn_stage([(lines[0], "Non.")], Stages(learning_rate=5e-3, epochs=4))
+    assert quick.translate(lines[:1]) == ["Non."]
 
 
 def test_t5_small_refuses_a_pair_that_it_was_not_trained_on():
