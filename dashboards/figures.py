@@ -14,9 +14,10 @@ def figure(title: str, kind: Kind, note: str, rows: list[Row], **style: Any) -> 
     """A chart's first column is its x, and the others its series. Gaps become None."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
     rows = [{name: row.get(name) for name in columns} for row in rows]
+    usual: dict[str, Any] = {"width": 24}
     if kind != "table" and rows:
-        style = {"x": columns[0], "series": tuple(columns[1:]), "width": 12} | style
-    return answer(Panel(title, kind, "", note, **{"width": 24} | style), rows)
+        usual = {"x": columns[0], "series": tuple(columns[1:]), "width": 12}
+    return answer(Panel(title, kind, "", note, **usual | style), rows)
 
 
 def crossed(name: str, values: Mapping[tuple[Any, str], Any]) -> list[Row]:

@@ -12,8 +12,8 @@ from dashboards.figures import Cell, crossed, figure, section
 Scores = Mapping[str, Mapping[str, float]]  # by test set, and then by system
 MOST_BOXES = 12
 RULE = (
-    "Of the cells within a standard error of the highest median gain, the steadier half; "
-    "of those, the one with the fewest epochs."
+    "Of the cells within a standard error, and a quarter, of the highest median gain, "
+    "the steadier half; of those, the one with the fewest epochs."
 )
 
 
@@ -46,7 +46,8 @@ def sweep(cells: Mapping[str, Cell]) -> list[Document]:
 def recommended(ranked: Sequence[Row]) -> Row:
     """The paper asks for a high median, a low deviation and few epochs, and sets no thresholds."""
     best = ranked[0]
-    floor = best["Median"] - best["Deviation"] / best["Stages"] ** 0.5
+    # However noisy the best is, a cell that does nothing must not count as its equal.
+    floor = best["Median"] - min(best["Deviation"] / best["Stages"] ** 0.5, abs(best["Median"]) / 4)
     near = [row for row in ranked if row["Median"] >= floor]
     usual = median(row["Deviation"] for row in near)
     return min((row for row in near if row["Deviation"] <= usual), key=lambda row: row["Epochs"])
@@ -114,7 +115,7 @@ def _volatility(name: str, rows: list[Row]) -> Row:
     for label, key in (("changed", "changed_lines"), ("BLEU", "changed_bleu")):
         values = [row[key] for row in rows if row[key] is not None]
         for of, pick in (("Least", min), ("Median", median), ("Most", max)):
-            found[f"{of} {label}"] = pick(values) if values else None  # type: ignore[operator]
+            found[f"{of} {label}"] = pick(values) if values else None
     return found
 
 

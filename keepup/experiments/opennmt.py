@@ -143,7 +143,8 @@ def _config(work: Path, settings: Settings) -> dict[str, Any]:
         "self_attn_type": "scaled-dot",  # its flash path calls what later torch deprecates
         "param_init": 0,
         "param_init_glorot": True,
-        **dict.fromkeys(("dropout", "attention_dropout"), [plan.dropout]),  # noqa: RUF024
+        "dropout": [plan.dropout],
+        "attention_dropout": [plan.dropout],
         "label_smoothing": plan.label_smoothing,
         "optim": "adam",
         "adam_beta2": 0.98,

@@ -1,7 +1,9 @@
 """The live page and the report, in real Chromium."""
 
+import json
 import shutil
 from functools import partial
+from itertools import product
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -112,3 +114,28 @@ def test_a_report_stands_alone_and_compares_runs(visit, real_run, tmp_path):
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV").click()
     assert download.value.path().read_bytes() == (tmp_path / "report.csv").read_bytes()
+
+
+def test_both_sweeps_are_drawn(visit, tmp_path):
+    shared = {"conditions": {}, "pair": "en-fr", "signatures": {}}
+    for rate, epochs in product((1e-5, 1e-4, 1e-3), (1, 2)):
+        gains = [epochs * (1 - rate * 2000) * stage / 5 for stage in range(1, 6)]
+        sets = {"Dynamic, after update": [90 - rate * 2e4, 20], "news": [20 - epochs, 20]}
+        cells = {
+            "stages": {"epochs": epochs, "gains": gains, "chrf_gains": gains, "tests": {}},
+            "online": {"optimizer": ("sgd", "adam")[epochs - 1], "singles": rate}
+            | {"points": [{"samples": 10**power, "sets": sets} for power in range(4)]},
+        }
+        for kind, cell in cells.items():
+            (tmp_path / kind).mkdir(exist_ok=True)
+            content = json.dumps(shared | cell | {"learning_rate": rate})
+            (tmp_path / kind / f"{rate}x{epochs}.json").write_text(content)
+    for kind in cells:
+        keepup("sweep", "--out", tmp_path / kind)
+    page = visit((tmp_path / "stages" / "report.html").as_uri())
+    expect(card(page, "Median gain").locator(".heatmap-label")).to_have_count(6)
+    expect(card(page, "Median gain")).to_contain_text("−1.20")
+    expect(card(page, "Best cells").locator("path.box")).to_have_count(6)
+    page = visit((tmp_path / "online" / "report.html").as_uri())
+    expect(card(page, "best@1: news").locator(".xtick")).to_have_text(["1", "10", "100", "1,000"])
+    expect(card(page, "best@1,000: at the end").locator(".bars .point")).to_have_count(6)
