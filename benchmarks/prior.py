@@ -1,6 +1,6 @@
 """Trains the weights that every run's mixer starts from, trainer/memory/mixer.safetensors.
 
-python benchmarks/prior.py 1997-11.tsv.gz
+python benchmarks/prior.py 1997-11.tsv.gz 1997-12.tsv.gz
 """
 
 import argparse
@@ -23,46 +23,59 @@ from trainer.settings import Memory
 from trainer.standing import Standing
 
 PAIR = ("en", "fr")
-STEPS, BATCH, RATE = 4000, 256, 6e-3
+STEPS, BATCH, RATE = 5000, 256, 4e-3
+AT_ONCE = 50  # pairs
 
 
 @torch.no_grad()
 def examples(translator, pairs):
     store, chooser = Store(), random.Random(0)
-    readings = (r for i in range(0, len(pairs), 100) for r in read(translator, pairs[i : i + 100]))
-    for ordinal, ((source, target), reading) in enumerate(zip(pairs, readings, strict=True)):
-        past = Standing(count=ordinal).past(store)
-        # Every memory begins empty, so each sentence is also seen with only the last few.
-        young = past.between(ordinal - int(300 ** chooser.random()), ordinal)
-        for seen in (past, young) if reading else ():
-            if not seen.repeat(source) and (matches := recall(source, seen, Memory()).matches):
-                evidence, labels = Neighbours(translator, [source], [matches], {}).along(
-                    0, target, reading.view
-                )
+    for first in range(0, len(pairs), AT_ONCE):
+        some, cases = pairs[first : first + AT_ONCE], []
+        for ordinal, (pair, reading) in enumerate(
+            zip(some, read(translator, some), strict=True), first
+        ):
+            past = Standing(count=ordinal).past(store)
+            # Every memory begins empty, so some sentences are also seen with only the last few.
+            young = past.between(ordinal - int(300 ** chooser.random()), ordinal)
+            for seen in (past, young) if ordinal % 2 else (past,):
+                matches = recall(pair[0], seen, Memory()).matches
+                if reading and matches and not seen.repeat(pair[0]):
+                    cases.append((*pair, reading.view, matches))
+            store.add(Entry(ordinal, str(ordinal), *pair), searchable=True)
+            store.add_trace(ordinal, traces.pack(reading))
+        if cases:
+            sources, targets, views, recalled = zip(*cases, strict=True)
+            along = list(zip(range(len(cases)), targets, views, strict=True))
+            for evidence, labels in Neighbours(translator, sources, recalled, {}).along(along):
                 yield *evidence, labels
-        store.add(Entry(ordinal, str(ordinal), source, target), searchable=True)
-        store.add_trace(ordinal, traces.pack(reading))
 
 
-def main(args):
-    pairs = [(row.source, row.target) for row in islice(read_rows([args.file], PAIR), args.size)]
-    translator = formats.load(args.model, PAIR).place("cpu")
-    *evidence, labels = map(torch.cat, zip(*examples(translator, pairs), strict=True))
+def trained(evidence, labels):
     torch.manual_seed(0)
     mixer = Mixer()
-    optimizer = torch.optim.Adam(mixer.parameters())
+    optimizer = torch.optim.Adam(mixer.parameters(), fused=True)
     for step in range(STEPS):
         optimizer.param_groups[0]["lr"] = RATE * min(1, 1.5 * (1 - step / STEPS))
         rows = torch.randint(len(labels), (BATCH,))
         optimizer.zero_grad()
         mixer.loss(Evidence(*(part[rows] for part in evidence)), labels[rows]).backward()
         optimizer.step()
-    safetensors.torch.save_file(mixer.state_dict(), PRIOR)
+    return mixer
+
+
+def main(args):
+    translator, found = formats.load(args.model, PAIR).place("cpu"), []
+    for file in args.files:
+        rows = islice(read_rows([file], PAIR), args.size)
+        found += examples(translator, [(row.source, row.target) for row in rows])
+    *evidence, labels = map(torch.cat, zip(*found, strict=True))
+    safetensors.torch.save_file(trained(evidence, labels).state_dict(), PRIOR)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--size", type=int, default=3000)
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--size", type=int, default=3000, help="pairs of each file")
     parser.add_argument("--model", default="google-t5/t5-small")
     main(parser.parse_args())

@@ -11,6 +11,7 @@ import torch
 from consumers.checkpoints import OPTIMIZER, Checkpoint
 from trainer.adapter import Adapter
 from trainer.formats import native
+from trainer.memory.mixer import upgraded
 from trainer.translator import Translator
 
 MIXER = "mixer.pt"
@@ -58,7 +59,7 @@ def restore(adapter: Adapter, checkpoint: Checkpoint | None, *, at_version: bool
 
 def mixer_states(checkpoint: Checkpoint, device: torch.device) -> list[Any]:
     """As it was written, and at its version."""
-    return torch.load(checkpoint.folder / MIXER, device, weights_only=True)
+    return [*map(upgraded, torch.load(checkpoint.folder / MIXER, device, weights_only=True))]
 
 
 def _save(value: Any, file: Path) -> None:

@@ -18,10 +18,10 @@ from trainer.doubts import Findings, doubts, first_of_a_run, mean_loss
 from trainer.learning import Learner, Outcome
 from trainer.memory import traces
 from trainer.memory.mixer import Calibration, Example
+from trainer.memory.neighbours import Neighbours
 from trainer.memory.past import Past
-from trainer.memory.recall import Recall
 from trainer.memory.store import Entry, Store
-from trainer.reading import Reading, read
+from trainer.reading import read
 from trainer.settings import Parts
 from trainer.standing import Standing, Standings
 from trainer.system import System, Translate
@@ -99,17 +99,24 @@ class Adapter:
                 found[index] = f"{found[index]}; a run of wrong pairs, which also sets aside {ids}"
         past, system = self.past, self.system(frozen)
         pasts = [past.between(0, max(standing.available, e.ordinal - parts.delay)) for e in entries]
-        outputs, recalls = system.translate_recalling([source for source, _ in pairs], pasts)
-        recalls = {i: recall for i, recall in recalls.items() if past.sound(entries[i])}
-        standing.novelties.extend([recall.novelty for recall in recalls.values()])
-        self._practise(
-            system,
-            [
-                (entries[i], r, seen)
-                for i, r in recalls.items()
-                if r.matches and (seen := readings[i])
-            ],
-        )
+        views = {i: r.view for i, r in enumerate(readings) if r and past.sound(entries[i])}
+        examples: dict[int, Example] = {}
+
+        @torch.no_grad()
+        def practise(neighbours: Neighbours, places: dict[int, int]) -> None:
+            """Notes, for the mixer, what the memory would have said along the references."""
+            cases = {i: (at, pairs[i][1], views[i]) for i, at in places.items() if i in views}
+            for i, along in zip(cases, neighbours.along([*cases.values()]), strict=True):
+                examples[i] = Example(entries[i].ordinal, *along)
+
+        sources = [source for source, _ in pairs]
+        outputs, recalls = system.translate_recalling(sources, pasts, practise)
+        standing.novelties.extend([r.novelty for i, r in recalls.items() if past.sound(entries[i])])
+        # Foreign and long texts were not translated whole with the memory.
+        if rest := [i for i in recalls if i in views and i not in examples]:
+            neighbours = system.neighbours([sources[i] for i in rest], [recalls[i] for i in rest])
+            practise(neighbours, {i: at for at, i in enumerate(rest)})
+        self.calibration.waiting += [examples[i] for i in sorted(examples) if recalls[i].matches]
         return outputs, found
 
     def update(self, flushed: bool = False) -> Outcome:
@@ -200,14 +207,3 @@ class Adapter:
 
     def _seed(self, ordinal: int) -> int:
         return (self.parts.seed << 40) + ordinal
-
-    @torch.no_grad()
-    def _practise(self, system: System, cases: list[tuple[Entry, Recall, Reading]]) -> None:
-        """Gives the mixer what the memory would have said at each token of the references."""
-        if not cases:
-            return
-        entries, recalls, readings = zip(*cases, strict=True)
-        neighbours = system.neighbours([entry.source for entry in entries], recalls)
-        for index, (entry, reading) in enumerate(zip(entries, readings, strict=True)):
-            along = neighbours.along(index, entry.target, reading.view)
-            self.calibration.waiting.append(Example(entry.ordinal, *along))

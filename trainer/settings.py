@@ -70,7 +70,7 @@ class Online(Training):
 class Memory(Part):
     update: Annotated[int, Field(ge=1, le=1000)] = 250
     """Sentences that are scored together. Each still sees all those before it, and no others."""
-    sentences: Annotated[int, Field(ge=0, le=256)] = 32
+    sentences: Annotated[int, Field(ge=0, le=256)] = 96
     """Earlier sentences that are consulted for each source; 0 leaves only exact repeats."""
     window: PositiveInt = 10_000
     """Latest sentences whose keys are kept. Older ones are read again when they are needed."""

@@ -19,7 +19,8 @@ from trainer.standing import Standing
 from trainer.translator import Translator
 
 Translate = Callable[[list[str]], list[str]]
-AT_ONCE = 100  # sources; each holds a few megabytes of keys
+Consulted = Callable[[Neighbours, dict[int, int]], None]  # each whole text's place among them
+AT_ONCE = {"cpu": 100, "cuda": 250}  # sources; each holds a few megabytes of keys
 
 
 @dataclass
@@ -36,7 +37,10 @@ class System:
         return self.translate_recalling(texts, pasts)[0]
 
     def translate_recalling(
-        self, texts: Sequence[str], pasts: Sequence[Past]
+        self,
+        texts: Sequence[str],
+        pasts: Sequence[Past],
+        consulted: Consulted = lambda neighbours, places: None,
     ) -> tuple[list[str], dict[int, Recall]]:
         """Also gives, by index, what was recalled for each text that is no repeat."""
         settings, decoding = self.parts.memory, self.parts.decoding
@@ -61,25 +65,28 @@ class System:
                     whole = len(parts) == 1
                     waiting[i, part] = recalls[i] if whole else recall(part, pasts[i], settings)
         order = sorted(waiting, key=lambda key: len(key[1]))
-        for first in range(0, len(order), AT_ONCE):
-            keys = order[first : first + AT_ONCE]
-            outputs = self._advised([part for _, part in keys], [waiting[key] for key in keys])
-            done |= zip(keys, outputs, strict=True)
+        at_once = AT_ONCE[self.translator.model.device.type]
+        for keys in (order[first : first + at_once] for first in range(0, len(order), at_once)):
+            sources, recalled = [part for _, part in keys], [waiting[key] for key in keys]
+            neighbours = self.neighbours(sources, recalled)
+            done |= zip(keys, self._advised(sources, recalled, neighbours), strict=True)
+            consulted(neighbours, {i: at for at, (i, _) in enumerate(keys) if len(split[i]) == 1})
         known |= {i: joined(each, [done[i, p.strip()] for p in each]) for i, each in split.items()}
         for i, output in frozen.items():  # a live edit lifts that only where its words show
             if not recalls[i].taught.intersection(words(known[i])).difference(words(output)):
                 known[i] = output
         return [known[i] for i in range(len(texts))], recalls
 
+    @torch.no_grad()
     def neighbours(self, sources: Sequence[str], recalls: Sequence[Recall]) -> Neighbours:
         return Neighbours(self.translator, sources, [r.matches for r in recalls], self.reread)
 
     @torch.no_grad()
-    def _advised(self, sources: list[str], recalls: list[Recall]) -> list[str]:
+    def _advised(self, sources: list[str], recalls: list[Recall], near: Neighbours) -> list[str]:
         translator, decoding = self.translator, self.parts.decoding
         if not any(each.matches for each in recalls):
             return translator.translate_parts(sources, decoding)
-        advice = Advice(self.neighbours(sources, recalls), self.mixer, [r.size for r in recalls])
+        advice = Advice(near, self.mixer, [r.size for r in recalls])
         outputs = translator.translate_parts(sources, decoding, advice)
         # Led to words that it would never say, a model can lose its place, and ramble or stop.
         lost = [i for i, text in enumerate(sources) if is_wild(translator, text, outputs[i], 2)]

@@ -5,10 +5,13 @@ import random
 import pytest
 import sacrebleu
 import torch
+import torch.nn.functional as F
 
 from tests.support import toy
 from trainer import gate
 from trainer.adapter import Adapter, Lesson
+from trainer.memory import neighbours
+from trainer.memory.mixer import upgraded
 from trainer.memory.recall import recall
 from trainer.memory.store import Store
 from trainer.reading import read
@@ -55,6 +58,34 @@ def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(to
     assert loop.bleu() > frozen + 20
     assert any("œuvre" in output for output in loop.adapter.serve([s for s, _ in PROBE]))
     assert loop.adapter.learner.translator.weights_sha256() == before
+
+
+def test_a_gpus_way_of_finding_neighbours_finds_the_same(toy_translator, monkeypatch):
+    def run():
+        return Loop(toy_translator, memory=Memory(strange=0)).feed(toy.pairs(50))
+
+    by_source = run()
+    monkeypatch.setattr(neighbours, "BY_SOURCE", ())
+    assert run() == by_source != toy_translator.translate([s for s, _ in toy.pairs(50)])
+
+
+def test_a_mixer_of_release_0_2_says_what_it_said(toy_translator):
+    loop = Loop(toy_translator, memory=Memory(), delay=5)
+    loop.feed(toy.pairs(20))
+    state, mixer = loop.adapter.calibration.state(), loop.adapter.calibration.mixer
+    evidence = loop.adapter.calibration.waiting[0].evidence
+    old = {name: weight for name, weight in state["mixer"].items() if "deeper" not in name}
+    old["candidate.0.weight"] = old["candidate.0.weight"][:32, :75]
+    old["candidate.0.bias"] = old["candidate.0.bias"][:32]
+    old["candidate.2.weight"] = old["candidate.2.weight"][:, :32]
+    loop.adapter.calibration.restore(upgraded(state | {"mixer": old, "learner": old}))
+    inputs = []
+    mixer.candidate[0].register_forward_pre_hook(lambda _, given: inputs.append(given[0]))
+    said = mixer(evidence)
+    first, last = ([old[f"candidate.{i}.{name}"] for name in ("weight", "bias")] for i in (0, 2))
+    then = 4 * F.linear(F.linear(inputs[0][..., :75], *first).relu(), *last)[..., 0]
+    assert torch.allclose(said, then, atol=1e-4)
+    assert torch.equal(inputs[0][..., 74], evidence.log_probabilities.exp())
 
 
 def test_sentences_from_before_the_window_still_count(toy_translator):

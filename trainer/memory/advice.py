@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from trainer import reading
 from trainer.memory.mixer import Mixer
 from trainer.memory.neighbours import NEIGHBOURS, Evidence, Neighbours
+from trainer.packing import send
 
 # The first corrections are the ones that a user watches for, and too few for the mixer to trust.
 # In a grown memory, leaning towards them lowers accuracy.
@@ -30,13 +32,13 @@ class Advice:
     def adjust(
         self, sources: list[int], said: Tensor, keys: Tensor, states: Tensor, logits: Tensor
     ) -> Tensor:
-        sources = [self.batch[source] for source in sources]
+        owners = np.repeat([self.batch[source] for source in sources], len(said) // len(sources))
         with torch.autocast(logits.device.type, enabled=False):
             seen = reading.view(keys, states, logits)
-            evidence = self.neighbours.evidence(sources, seen, said)
+            evidence = self.neighbours.evidence(owners, seen, said)
             adjusted = evidence.log_probabilities + self.mixer(evidence) + seen.log_total[:, None]
-            if any(youth := [max(0, 1 - self.sizes[source] / GROWN) for source in sources]):
-                leans = LEAN * logits.new_tensor(youth).repeat_interleave(len(said) // len(youth))
+            if (youth := (1 - np.array(self.sizes, "f4")[owners] / GROWN).clip(0)).any():
+                leans = send(LEAN * youth, logits.device)
                 adjusted += leans[:, None] * _agreed_correction(evidence)
         if self.spare:
             logits = F.pad(logits, (0, len(self.spare)), value=-torch.inf)

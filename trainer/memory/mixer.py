@@ -10,12 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer.memory.neighbours import NEIGHBOURS, Evidence
+from trainer.memory.neighbours import NEIGHBOURS, OF_CANDIDATES, Evidence
 
 PRIOR = Path(__file__).with_name("mixer.safetensors")
-WIDTH, BATCH, RATE = 32, 128, 2e-3
+WIDTH, HIDDEN, BATCH, RATE = 32, 64, 128, 1e-3
 AVERAGED_STEPS, EARLY_PASSES = 200, 3
 OUT = -1e4  # a logit
+FIRST_INPUTS = 5  # of a candidate, in release 0.2.0; later ones go last
 
 
 class Mixer(nn.Module):
@@ -23,8 +24,9 @@ class Mixer(nn.Module):
         super().__init__()
         self.neighbour = nn.Sequential(nn.Linear(15, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH + 2))
         self.candidate = nn.Sequential(
-            nn.Linear(2 * WIDTH + 11, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1)
+            nn.Linear(2 * WIDTH + 6 + OF_CANDIDATES, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1)
         )
+        self.deeper = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU())
 
     @classmethod
     def prior(cls) -> "Mixer":
@@ -50,10 +52,13 @@ class Mixer(nn.Module):
             (votes * attention) @ summaries,
             (attention @ summaries).expand(-1, candidates.shape[1], -1),
             torch.stack([*tallies, (guessed * attention).sum(2)], 2),
-            of_candidates,
+            of_candidates[..., :FIRST_INPUTS],
             of_model,
+            of_candidates[..., FIRST_INPUTS:],
         ]
-        return 4 * self.candidate(torch.cat(inputs, 2))[..., 0] * present[:, :1]
+        first, rectify, last = self.candidate
+        hidden = rectify(first(torch.cat(inputs, 2)))
+        return 4 * last(hidden + self.deeper(hidden))[..., 0] * present[:, :1]
 
     def loss(self, evidence: Evidence, labels: Tensor) -> Tensor:
         """Cross-entropy over the candidates, and all other words as one."""
@@ -63,6 +68,21 @@ class Mixer(nn.Module):
         logits = [(likely + self(evidence)).masked_fill(repeated, OUT), rest.clamp(min=1e-5).log()]
         right = F.pad(candidates == labels[:, None], (0, 1), value=True).int().argmax(1)
         return F.cross_entropy(torch.cat(logits, 1), right)
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """A calibration of release 0.2.0 gains zero weights, and so says what it said."""
+    if "deeper.0.bias" in state["mixer"]:
+        return state
+
+    def widened(old: dict[str, Tensor]) -> dict[str, Tensor]:
+        new = {name: torch.zeros_like(weight) for name, weight in Mixer().state_dict().items()}
+        for name, weight in old.items():
+            new[name][tuple(map(slice, weight.shape))] = weight
+        return new
+
+    weights = {name: widened(state[name]) for name in ("mixer", "learner")}
+    return weights | {"waiting": [], "steps": state["steps"]}
 
 
 class Example(NamedTuple):
@@ -96,7 +116,7 @@ class Calibration:
         # At first it has only the prior, which another model's evidence may not suit.
         passes = range(EARLY_PASSES if self.steps < AVERAGED_STEPS else 1)
         orders = (torch.randperm(len(labels), generator=shuffler) for _ in passes)
-        for rows in (rows for order in orders for rows in order.split(BATCH)):
+        for rows in (rows for order in orders for rows in order.to(labels.device).split(BATCH)):
             self.steps += 1
             loss = self._learner.loss(Evidence(*(part[rows] for part in evidence)), labels[rows])
             self._optimizer.zero_grad()
@@ -116,7 +136,8 @@ class Calibration:
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
-            part.load_state_dict(deepcopy(state[name]))
+            if name in state:
+                part.load_state_dict(deepcopy(state[name]))
         self.steps = state["steps"]
         self.waiting = [Example(o, Evidence(*e), labels) for o, e, labels in state["waiting"]]
 

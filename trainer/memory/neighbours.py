@@ -1,23 +1,32 @@
 """The tokens of recalled sentences, as evidence on what comes next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from trainer import reading
 from trainer.memory import traces
 from trainer.memory.recall import Match
+from trainer.memory.tallies import TALLIES, tally
+from trainer.packing import fill_batches, send
 from trainer.reading import View
 from trainer.translator import Translator
 
 NEIGHBOURS = 16
-MOST_KEYS = 2048  # for one source
+MOST_KEYS = 6144  # for one source
 CONTEXT = 6  # earlier tokens that are compared
 NONE = -1  # no token
+CODES = 1 << 32  # for each source; a code names a source and a token
+POSITIONS = 512  # of given translations, at a time
+BY_SOURCE = ("cpu",)  # devices on which each source's keys are compared apart
+FEW_QUERIES = 8  # for more, a CPU is quicker in fp32, though it has twice as much to read
+OF_CANDIDATES = 8 + TALLIES
 
 
 class Evidence(NamedTuple):
@@ -25,7 +34,7 @@ class Evidence(NamedTuple):
 
     candidates: Tensor  # [positions, candidates]
     log_probabilities: Tensor  # the same, under the model
-    of_candidates: Tensor  # [positions, candidates, 5]
+    of_candidates: Tensor  # [positions, candidates, OF_CANDIDATES]
     present: Tensor  # [positions, NEIGHBOURS]; a short memory has fewer
     guesses: Tensor  # [positions, NEIGHBOURS]; what the model had said in each neighbour's place
     of_neighbours: Tensor  # [positions, NEIGHBOURS, 13]
@@ -41,6 +50,14 @@ def before_each(tokens: Tensor, count: int) -> Tensor:
     return F.pad(tokens, (count, 0), value=NONE).unfold(0, count, 1)[:-1].flip(1)
 
 
+def _padded(arrays: Sequence[np.ndarray], value: int, least: int = 0) -> np.ndarray:
+    shape = len(arrays), max(least, *map(len, arrays)), *arrays[0].shape[1:]
+    grid = np.full(shape, value, arrays[0].dtype)
+    for row, array in zip(grid, arrays, strict=True):
+        row[: len(array)] = array
+    return grid
+
+
 class Neighbours:
     """For a batch of sources."""
 
@@ -54,30 +71,42 @@ class Neighbours:
         """`reread` keeps the traces that had to be made again."""
         self.translator, self.device = translator, translator.model.device
         self.spare: list[str] = []  # pieces that the model lacks; their ids follow its own
-        self._own = [self.ids(source) for source in sources]
+        self._end, self._stand_ins = translator.rules.end, torch.empty(0)
+        self._own = self._tensor(_padded([np.array(self.ids(text)) for text in sources], NONE))
         found = self._traces(recalled, reread)
-        # Every sentence's tokens, end to end, after some blank rows to make up a short memory.
-        blank = np.zeros(NEIGHBOURS, traces.unpack(b"", translator.model.arch.width).dtype)
+        # Every sentence's tokens, end to end, after a blank row that makes up a short memory.
+        blank = np.zeros(1, traces.unpack(b"", translator.model.arch.width).dtype)
         rows = np.concatenate([blank, *(rows for rows, _ in found.values())])
-        labels = [NONE] * NEIGHBOURS + [t for _, ids in found.values() for t in ids]
-        keys = self._tensor(rows["key"])
+        labels = np.array([NONE, *(token for _, ids in found.values() for token in ids)])
         self._labels, self._guesses = self._tensor(labels), self._tensor(rows["guess"]).long()
-        self._losses = self._tensor(rows["loss"])
+        self._surprises = self._tensor(rows["loss"]).log1p()
         # After a sentence's end token comes the next sentence's start.
-        ends = self._labels == translator.rules.end
-        contexts = before_each(self._labels.masked_fill(ends, NONE), CONTEXT)
+        contexts = before_each(self._labels.masked_fill(self._labels == self._end, NONE), CONTEXT)
         self._contexts = contexts.masked_fill((contexts == NONE).cumsum(1) > 0, NONE)
-        edges = np.cumsum([NEIGHBOURS, *(len(ids) for _, ids in found.values())])
+        edges = np.cumsum([1, *(len(ids) for _, ids in found.values())])
         places = dict(zip(found, map(np.arange, edges, edges[1:]), strict=True))
-        self._rows, self._keys, self._features = [], [], []
-        for matches in recalled:
-            spans = [np.arange(NEIGHBOURS), *(places[match.entry.ordinal] for match in matches)]
-            features = np.array([(0,) * 4, *(match.features for match in matches)], "f4")
-            features = features.repeat([len(span) for span in spans], 0)
-            self._rows.append(self._tensor(np.concatenate(spans)[:MOST_KEYS]))
-            self._features.append(self._tensor(features[:MOST_KEYS]))
-            chosen = keys.index_select(0, self._rows[-1]).float()
-            self._keys.append(chosen.div_(chosen.norm(dim=1, keepdim=True).clamp(min=1)))
+        chosen, features, codes, tallies = [], [], [], []
+        for index, (source, matches) in enumerate(zip(sources, recalled, strict=True)):
+            spans = [places[match.entry.ordinal] for match in matches]
+            sentences = np.arange(len(spans)).repeat([len(span) for span in spans])
+            own = np.concatenate([edges[:0], *spans])
+            tokens, counts = tally(source, matches, sentences, labels[own], rows["guess"][own])
+            of_matches = np.array([match.features for match in matches], "f4").reshape(-1, 4)
+            chosen.append(own[:MOST_KEYS])
+            features.append(of_matches[sentences[:MOST_KEYS]])
+            codes.append(index * CODES + tokens)
+            tallies.append(counts)
+        self._rows = self._tensor(_padded(chosen, 0, NEIGHBOURS))  # [sources, keys]
+        self._features = self._tensor(_padded(features, 0, NEIGHBOURS))
+        self._codes = self._tensor(np.concatenate([*codes, [len(sources) * CODES]]))
+        self._tallies = self._tensor(np.concatenate([*tallies, np.zeros((1, TALLIES), "f4")]))
+        whole = self._tensor(rows["key"]).split(MOST_KEYS)
+        keys = torch.cat([F.normalize(some.float()).half() for some in whole])
+        # A CPU's time goes into arithmetic, and a GPU's into launching kernels.
+        self._by_source = self.device.type in BY_SOURCE
+        self._keys = [keys]
+        if self._by_source:
+            self._keys = [keys.index_select(0, self._tensor(own)) for own in chosen]
 
     def ids(self, text: str) -> list[int]:
         """As a target, with its end."""
@@ -92,53 +121,79 @@ class Neighbours:
         if not self.spare:
             return tokens
         target = self.translator.target
-        count, nearest = len(target.pieces), self._tensor([*map(target.nearest, self.spare)])
-        return torch.where(tokens < count, tokens, nearest[(tokens - count).clamp(min=0)])
+        if len(self._stand_ins) != len(self.spare):
+            self._stand_ins = self._tensor([*map(target.nearest, self.spare)])
+        beyond = tokens - len(target.pieces)
+        return torch.where(beyond < 0, tokens, self._stand_ins[beyond.clamp(min=0)])
 
-    def along(self, source: int, target: str, seen: View) -> tuple[Evidence, Tensor]:
-        """The evidence before each token of a translation, and those tokens."""
-        tokens = self._tensor(self.ids(target))
-        return self.evidence([source], seen, before_each(tokens, len(tokens))), tokens
+    def along(self, cases: Sequence[tuple[int, str, View]]) -> Iterator[tuple[Evidence, Tensor]]:
+        """For each source and translation: the evidence before each token, and those tokens."""
+        targets = [torch.tensor(self.ids(target)) for _, target, _ in cases]
+        lengths = [len(target) for target in targets]
+        for batch in fill_batches(range(len(cases)), lengths, POSITIONS, padded=False):
+            sizes = [lengths[i] for i in batch]
+            said = torch.cat([before_each(targets[i], max(sizes)) for i in batch]).to(self.device)
+            seen = View(*map(torch.cat, zip(*(cases[i][2] for i in batch), strict=True)))
+            evidence = self.evidence(np.repeat([cases[i][0] for i in batch], sizes), seen, said)
+            labels = torch.cat([targets[i] for i in batch]).to(self.device)
+            for *parts, tokens in zip(*(x.split(sizes) for x in (*evidence, labels)), strict=True):
+                yield Evidence(*parts), tokens
 
-    def evidence(self, sources: Sequence[int], seen: View, said: Tensor) -> Evidence:
-        """Each source has as many of the positions. `said` [positions, n] is nearest first."""
-        each = len(said) // len(sources)
-        queries = F.normalize(seen.keys).split(each)
-        found = [self._nearest(*pair) for pair in zip(sources, queries, strict=True)]
-        rows, closeness, of_sentences = map(torch.cat, zip(*found, strict=True))
-        present, guesses, guess = rows >= NEIGHBOURS, self._guesses[rows], seen.guesses[:, :1]
+    def evidence(self, sources: NDArray[np.int64], seen: View, said: Tensor) -> Evidence:
+        """`sources` has each position's. `said` [positions, n] is nearest first."""
+        owners = self._tensor(sources)[:, None]
+        picks, closeness = self._nearest(sources, F.normalize(seen.keys), self._rows[owners[:, 0]])
+        rows = self._rows[owners, picks]
+        present, guesses, guess = rows > 0, self._guesses[rows], seen.guesses[:, :1]
         labels = self._labels[rows].where(present, guess)
         said = F.pad(said, (0, CONTEXT), value=NONE)
-        alike = (self._contexts[rows] == said[:, None, :CONTEXT]).cumprod(2)[..., [0, 1, 2, -1]]
-        surprise, lead = self._losses[rows].log1p(), closeness - closeness[:, :1]
+        alike = (self._contexts[rows] == said[:, None, :CONTEXT]).cumprod(2)
+        surprise, lead = self._surprises[rows], closeness - closeness[:, :1]
         singles = [4 * closeness - 2, 4 * lead, surprise, guesses == guess, guesses == labels]
-        of_neighbours = torch.cat([torch.stack(singles, 2), of_sentences, alike], 2)
+        of_neighbours = [torch.stack(singles, 2), self._features[owners, picks]]
+        of_neighbours += [alike[..., :3], alike[..., -1:]]
 
-        candidates = torch.cat([labels, seen.guesses], 1)
-        own = torch.nn.utils.rnn.pad_sequence(
-            [torch.tensor(self._own[source]) for source in sources], True, NONE
-        ).to(self.device).repeat_interleave(each, 0)  # fmt: skip
+        candidates, own = torch.cat([labels, seen.guesses], 1), self._own[owners[:, 0]]
+        model, readable = self.translator.model, self.for_model(candidates)
+        likely = reading.log_probabilities(model, seen, readable)
+        meanings = F.normalize(model.table("output")[readable], dim=2)
         again = candidates[:, :, None] == said[:, None]
         share_done = (said != NONE).sum(1, keepdim=True) / (own != NONE).sum(1, keepdim=True)
-        of_candidates = [
+        singles = [
             again.sum(2).log1p(),
             (again[..., :-1] & (said[:, None, 1:] == said[:, None, :1])).any(2),  # as a pair
             (candidates[:, :, None] == own[:, None]).any(2),  # a copy from the source
-            candidates == self.translator.rules.end,
+            candidates == self._end,
             (share_done.clamp(max=2) - 0.7).expand_as(candidates),
+            candidates == guess,
+            likely[:, NEIGHBOURS, None].exp().expand_as(candidates),
+            2 * (meanings @ meanings[:, NEIGHBOURS, :, None])[..., 0],
         ]
-        likely = reading.log_probabilities(self.translator.model, seen, self.for_model(candidates))
-        of_both = torch.stack(of_candidates, 2), present, guesses, of_neighbours
-        return Evidence(candidates, likely, *of_both)
+        codes = owners * CODES + candidates
+        at = torch.searchsorted(self._codes, codes)
+        tallies = self._tallies[at] * (self._codes[at] == codes)[..., None]
+        of_candidates = torch.cat([torch.stack(singles, 2), tallies], 2)
+        return Evidence(
+            candidates, likely, of_candidates, present, guesses, torch.cat(of_neighbours, 2)
+        )
 
-    def _nearest(self, source: int, queries: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        cosines = queries @ self._keys[source].T
+    def _nearest(
+        self, sources: NDArray[np.int64], queries: Tensor, rows: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Among `rows` [positions, keys]: the places of the closest, and their closeness."""
+        if self._by_source:
+            cosines, edges = queries.new_zeros(rows.shape), np.flatnonzero(np.diff(sources)) + 1
+            for start, end in pairwise([0, *edges, len(sources)]):
+                keys = self._keys[sources[start]]
+                keys = keys.float() if end - start > FEW_QUERIES else keys
+                cosines[start:end, : len(keys)] = queries[start:end].to(keys.dtype) @ keys.T
+        else:
+            cosines = (queries.half() @ self._keys[0].T).gather(1, rows).float()
         # Against the average key, since each model has its own idea of a high cosine.
-        usual = cosines.sum(1, keepdim=True) / max(1, cosines.shape[1] - NEIGHBOURS)
-        cosines[:, :NEIGHBOURS] = -1
-        best, picks = cosines.topk(NEIGHBOURS)
-        closeness = ((best - usual) / (1 - usual).clamp(min=0.01)).clamp(min=-1)
-        return self._rows[source][picks], closeness, self._features[source][picks]
+        present = rows > 0
+        usual = cosines.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
+        best, picks = cosines.where(present, -1).topk(NEIGHBOURS)
+        return picks, ((best - usual) / (1 - usual).clamp(min=0.01)).clamp(min=-1)
 
     def _traces(
         self, recalled: Sequence[Sequence[Match]], reread: dict[int, bytes]
@@ -159,4 +214,4 @@ class Neighbours:
         return found
 
     def _tensor(self, values: np.ndarray | list[int]) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(values)).to(self.device)
+        return send(np.ascontiguousarray(values), self.device)

@@ -12,7 +12,7 @@ from trainer.memory.past import Past
 from trainer.memory.store import Entry, Store, grams, words
 from trainer.settings import Memory
 
-HITS = 4  # latest uses of each word, pair and triple of words
+FEW = 4  # uses of a word
 LEAST_SPAN = 1000  # sentences; in a younger memory, an unseen word still counts as this rare
 JUST_NOW = 100  # sentences
 OLD, OLD_WITHIN = 2, 8  # sentences with no trace, which the model must read again; rank
@@ -38,11 +38,12 @@ def recall(source: str, past: Past, settings: Memory) -> Recall:
     scores: dict[int, float] = defaultdict(float)
     rarest: dict[int, float] = defaultdict(float)
     unseen, introducers = 0.0, set()
+    most = max(FEW, settings.sentences // 8)  # latest uses of each word, pair and triple of words
     for gram in grams(source):
-        if hits := past.with_gram(gram, HITS):
+        if hits := past.with_gram(gram, most):
             # How far back the last few uses lie tells a word's rarity, with no counts to keep.
-            rarity = math.log1p((past.age(hits[-1]) if len(hits) == HITS else size) / len(hits))
-            if len(gram) == 1 and len(hits) < HITS and past.age(hits[-1]) <= JUST_NOW:
+            rarity = math.log1p((past.age(hits[-1]) if len(hits) == most else size) / len(hits))
+            if len(gram) == 1 and len(hits) < FEW and past.age(hits[-1]) <= JUST_NOW:
                 introducers.update(hits)
             for rank, ordinal in enumerate(hits):
                 scores[ordinal] += rarity / (1 + rank / 2)
@@ -64,5 +65,5 @@ def recall(source: str, past: Past, settings: Memory) -> Recall:
     edits = [m.entry for m in matches if m.entry.confirmed and m.entry.ordinal in introducers]
     taught = {word for edit in edits for word in words(edit.target)}
     if taught:
-        taught = taught.difference(*(words(m.entry.target) for m in matches if m.entry not in edits))
+        taught -= {word for m in matches if m.entry not in edits for word in words(m.entry.target)}
     return Recall(matches, unseen / (sum(map(str.isalnum, own)) + 4), past.age(0), taught)
