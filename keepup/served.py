@@ -43,11 +43,10 @@ class Served:
         self._run, self._log, self._fixed, self._loader = run, log, version, loader
         self._plan = run.settings.plan
         self._loading: tuple[Checkpoint, Future[Loaded]] | None = None
-        self._loaded: Loaded | None = None
         self._unread: deque[Entry] = deque(maxlen=MOST_REREAD // 2)
         self.checkpoint = latest = run.checkpoints.latest()
         chosen = latest if version is None else run.checkpoints.of_version(version)
-        self._serve(self._load(chosen, at_version=version is not None))
+        self._loaded = self._load(chosen, None, at_version=version is not None)
         if loader and (self._plan.memory or not self.version):
             _warm(self._base)  # foreign text goes to it
         self._index_again()
@@ -69,6 +68,7 @@ class Served:
         end = self._log.end("segments")
         for record in self._log.scan("segments", self._position, end):
             self._take(record)
+            self._position = record.position + 1  # the log may fail before its end
         self._position = max(self._position, end)
 
     def read_ahead(self) -> bool:
@@ -92,6 +92,10 @@ class Served:
         return [edits[text] or outputs[text] for text in texts]
 
     @property
+    def _system(self) -> System:
+        return self._loaded[1]
+
+    @property
     def _past(self) -> Past:
         spans = self._system.standing.past(self._store).spans if self.checkpoint else ()
         return Past(((self._edits, (self._first, self._next)), *spans))
@@ -113,7 +117,7 @@ class Served:
         if not (latest := self._run.checkpoints.after(self.checkpoint)):
             return
         if not self._loader:
-            self._move_to(latest, self._load(latest))
+            self._move_to(latest, self._load(latest, self._loaded))
             return
         if self._loading:
             checkpoint, future = self._loading
@@ -123,13 +127,13 @@ class Served:
                 self._move_to(checkpoint, future.result())
             self._loading = None
         else:
-            self._loading = latest, self._loader.submit(self._load, latest)
+            self._loading = latest, self._loader.submit(self._load, latest, self._loaded)
 
     def _move_to(self, checkpoint: Checkpoint, loaded: Loaded) -> None:
         """The edits that it lacks keep their index and traces, if their ordinals still hold."""
         reread, position = self._system.reread, checkpoint.state.progress.position
         self.checkpoint, count = checkpoint, checkpoint.state.standings.now.count
-        self._serve(loaded)
+        self._loaded = loaded
         learned = bisect_left(self._places, position)
         in_step = self._next - len(self._places) + learned == count and position <= self._position
         if in_step and learned < MOST_LEARNED and self._rolled_back < position:
@@ -146,11 +150,10 @@ class Served:
         self._first = self._next = count
         self._unread.clear()
 
-    def _serve(self, loaded: Loaded) -> None:
-        self._loaded, self._system = loaded, loaded[1]
-
-    def _load(self, checkpoint: Checkpoint | None, at_version: bool = False) -> Loaded:
-        standing, mixer, digest, serving = Standing(), Mixer.prior(), None, self._loaded
+    def _load(
+        self, checkpoint: Checkpoint | None, serving: Loaded | None, at_version: bool = False
+    ) -> Loaded:
+        standing, mixer, digest = Standing(), Mixer.prior(), None
         if checkpoint:
             state = checkpoint.state
             standing = state.standings.at_version if at_version else state.standings.now
@@ -158,9 +161,8 @@ class Served:
         if serving and serving[0] == digest:
             translator = serving[1].translator
         elif digest:
-            translator = models.placed(
-                models.saved_model(self._run, checkpoint), self._run.settings
-            )
+            model = models.saved_model(self._run, checkpoint)
+            translator = models.placed(model, self._run.settings)
             _warm(translator)
         else:
             translator = self._base
@@ -184,7 +186,8 @@ class Served:
         elif self._fixed is not None:
             return
         elif isinstance(event, Rollback) and event.to in self._run.checkpoints.versions():
-            self._serve(self._load(self._run.checkpoints.of_version(event.to), at_version=True))
+            checkpoint = self._run.checkpoints.of_version(event.to)
+            self._loaded = self._load(checkpoint, self._loaded, at_version=True)
             self._first, self._rolled_back = self._next, record.position
         elif isinstance(event, Segment):
             pair = event.source, event.target
