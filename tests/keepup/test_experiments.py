@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("experiments")
 SMALL = ["stages=4", "held_out=20", "recent=100", "epilogue=60", "sample=30", "tuning_stages=2"]
 SPLITTING = ["--pair", "en-fr", "--stage", 50, *(f"--set=split.{each}" for each in SMALL)]
 TINY = ["pieces=60", "batch_tokens=300", "accumulation=1", "warmup=30", "learning_rate=1e-2"]
-TINY += ["every=60", "steps=120", "workers=0", "dropout=0", "recency_rate=2e-3"]
+TINY += ["every=60", "steps=180", "workers=0", "dropout=0", "recency_rate=2e-3"]
 TRAINING = ["--pair", "en-fr", "--size", "tiny", *(f"--set=baseline.{each}" for each in TINY)]
 
 
