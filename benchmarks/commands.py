@@ -59,9 +59,10 @@ def tiny_model(folder, rows):
     transformers.logging.disable_progress_bar()
     transformers.T5ForConditionalGeneration(config).save_pretrained(f"{folder}-random")
     translator = formats.load(f"{folder}-random", PAIR).place()
-    # An untrained model never stops talking.
-    pairs = [(row.source[:80], " ".join(row.target.split()[:3]) + ".") for row in rows]
-    Learner(translator).learn_stage(pairs, Stages(learning_rate=1e-2, epochs=2, batch_tokens=400))
+    # An untrained model never stops. This one has a sentence, and ends any other at once.
+    pairs = [(row.source[:30], "Je suis pour.") for row in rows[:1000]]
+    pairs += [(row.source[:30], row.target[-i % 9 :][:4]) for i, row in enumerate(rows[:800])]
+    Learner(translator).learn_stage(pairs, Stages(learning_rate=1e-2, epochs=6, batch_tokens=400))
     formats.huggingface.save(translator, folder)
 
 
