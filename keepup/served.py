@@ -52,6 +52,15 @@ class Served:
         self._index_again()
         self.refresh()
 
+    def _index_again(self) -> None:
+        self._edits = Store(traced=False)
+        self._position = self.progress.position
+        self._places: list[int] = []  # in the log, of each of the edits
+        self._rolled_back = -1  # the position of the last such order
+        count = self.checkpoint.state.standings.now.count if self.checkpoint else 0
+        self._first = self._next = count
+        self._unread.clear()
+
     @property
     def progress(self) -> Progress:
         """Of the checkpoint that serves. Any thread may ask."""
@@ -141,14 +150,6 @@ class Served:
             self._system.reread.update((o, trace) for o, trace in reread.items() if o >= count)
         else:
             self._index_again()
-
-    def _index_again(self) -> None:
-        self._edits, self._position = Store(traced=False), self.progress.position
-        self._places: list[int] = []  # in the log, of each of the edits
-        self._rolled_back = -1  # the position of the last such order
-        count = self.checkpoint.state.standings.now.count if self.checkpoint else 0
-        self._first = self._next = count
-        self._unread.clear()
 
     def _load(
         self, checkpoint: Checkpoint | None, serving: Loaded | None, at_version: bool = False
