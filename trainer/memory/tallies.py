@@ -26,7 +26,7 @@ def tally(
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """The sorted tokens, and [tokens, TALLIES]. The arrays give each key's match and tokens."""
     tokens, columns = np.unique([labels, guesses], return_inverse=True)
-    (chosen, guessed), wrong = columns, labels != guesses
+    (chosen, guessed), wrong = columns.reshape(2, len(labels)), labels != guesses
     holds, corrects = np.zeros((2, len(matches), len(tokens)), "f4")
     holds[sentences, chosen] = corrects[sentences[wrong], chosen[wrong]] = 1
     # Phrases that the same sentences share say the same, so one row will do for them all.
