@@ -19,6 +19,7 @@ def _holds(text: list[str], form: list[str]) -> bool:
     return any(
         all(w in (f, f + "s", f + "x", f + "es") for w, f in zip(text[at:], form, strict=False))
         for at in range(len(text) - len(form) + 1)
+        if not form or text[at].startswith(form[0])
     )
 
 
