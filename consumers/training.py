@@ -39,7 +39,7 @@ from trainer.scoring import Scorer
 from trainer.standing import Standing
 from trainer.translator import Translator
 
-WORKERS = 10  # processes that score, at most; each takes about 60 MB
+WORKERS = 10  # processes that score, at most
 TRANSLATING_SHARE = 0.45  # of a stage's time, roughly; only the progress bar uses it
 
 

@@ -1,4 +1,4 @@
-"""sacrebleu's TER counts, about twenty times faster.
+"""sacrebleu's TER counts, many times faster.
 
 sacrebleu aligns, and rates each candidate shift, with a banded edit distance in Python. The
 unbanded distance is never larger, and has bit-parallel algorithms. Where its path stays inside the
