@@ -19,7 +19,8 @@ def recorded(work: Callable[[], Result], device: torch.device) -> Callable[[], R
     graph = torch.cuda.CUDAGraph()
     # Not torch.cuda.graph, which first empties the allocator's cache: that takes far longer.
     with torch.cuda.stream(stream):
-        graph.capture_begin(pool=last and last.pool(), capture_error_mode="thread_local")
+        with torch.inference_mode(False):  # it makes tensors that all later recordings write to
+            graph.capture_begin(pool=last and last.pool(), capture_error_mode="thread_local")
         try:
             result = work()
         finally:
