@@ -202,7 +202,8 @@ class OpenNmt:
         sys.argv[1:] = [
             *("-config", str(self.folder / "base.pt.yaml"), "-model", str(self.checkpoint)),
             *("-src", self._write("source", sources), "-output", str(self.folder / "output")),
-            *("-beam_size", "1", "-max_length_ratio", "3", "-batch_type", size[0]),
+            *("-beam_size", "1", "-random_sampling_topk", "1"),  # or it searches a beam of one
+            *("-max_length_ratio", "3", "-batch_type", size[0]),
             *("-batch_size", size[1], *(("-gpu", "0", "-precision", "fp16") if GPU else ())),
         ]
         translate.main()

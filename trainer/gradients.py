@@ -1,5 +1,6 @@
 """The gradient of a step's mean loss per token."""
 
+import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -74,6 +75,7 @@ class Gradients:
     def _record(self, settings: Training) -> Callable[[Example], Tensor]:
         """One sentence's pass, padded to a fixed size."""
         model, device = self.model, self.model.device
+        own = weakref.proxy(self)  # a cycle would hold the model until the next collection
         grid = torch.zeros(3, ROOM, dtype=torch.long, device=device)  # source, inputs, labels
 
         def work() -> Tensor:
@@ -81,12 +83,12 @@ class Gradients:
             of_source.filled.copy_(grid[0] != NONE)
             source, inputs = grid[:2].clamp(min=0)
             tokens = (grid[2] != NONE).sum()
-            return self._backward(
+            return own._backward(
                 (source, of_source), (inputs, of_inputs), grid[2], settings, tokens
             )
 
         def run(example: Example) -> Tensor:
-            rows = example[0], example[1][:-1], self._labels(example[1])
+            rows = example[0], example[1][:-1], own._labels(example[1])
             grid.copy_(send([[*row, *[NONE] * (ROOM - len(row))] for row in rows], device))
             for weight, gradient in gradients:
                 weight.grad = gradient

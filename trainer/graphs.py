@@ -27,7 +27,7 @@ def recorded(work: Callable[[], Result], device: torch.device) -> Callable[[], R
             graph.capture_end()
     vars(_mine)[str(device)] = stream, graph
 
-    def replay() -> Result:
+    def replay(work: object = work) -> Result:  # which holds tensors that the graph points into
         graph.replay()
         return result
 

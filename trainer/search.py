@@ -1,5 +1,6 @@
 """Greedy and beam search over token ids."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -145,7 +146,9 @@ class _RecordedDecoder(_Decoder):
         if self.replay is None:
             self.past.span = _in_blocks(len(self.start) + max(self.limits))
             self.tokens, first = tokens, self._run(tokens)
-            self.replay = graphs.recorded(lambda: self._run(tokens), tokens.device)
+            # A proxy, or a cycle would hold the batch's memory until the next collection.
+            own = weakref.proxy(self)
+            self.replay = graphs.recorded(lambda: own._run(tokens), tokens.device)
             return first
         if self.rows is None:
             self.tokens.copy_(tokens)
