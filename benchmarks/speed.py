@@ -123,7 +123,9 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=int, default=500)
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--batch", type=int, default=BATCH_TOKENS, help="tokens, in training")
-    parser.add_argument("--peer-batch", type=int, default=4096, help="tokens, in its decoding")
+    parser.add_argument(
+        "--peer-batch", type=int, default=4096, help="tokens, in OpenNMT-py's search"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=SYSTEMS)
     parser.add_argument("--system", choices=SYSTEMS, help=argparse.SUPPRESS)

@@ -109,7 +109,7 @@ class Transformers:
     def translate(self, sources, singly):
         tokenizer = self.tokenizer
         pieces = [[*tokenizer.tokenize(self.prefix + source), "</s>"] for source in sources]
-        options = {"beam_size": 1, "max_batch_size": self.args.peer_batch, "batch_type": "tokens"}
+        options = {"beam_size": 1, "max_batch_size": 2048, "batch_type": "tokens"}
         groups = [[each] for each in pieces] if singly else [pieces]
         engine = self.for_one if singly else self.engine
         found = [r for group in groups for r in engine.translate_batch(group, **options)]
