@@ -1,4 +1,4 @@
-"""What each precision's shortcuts cost in BLEU, against fp32.
+"""What the default precision's shortcuts cost in BLEU, against fp32.
 
 python benchmarks/precision.py HANSARD.tsv.gz
 """
@@ -18,7 +18,7 @@ PAIR = ("en", "fr")
 def main(args):
     rows = list(islice(read_rows([args.file], PAIR), args.size))
     exact = None
-    for precision in ("fp32", "auto", "int8"):
+    for precision in ("fp32", "auto"):
         translator = formats.load(args.model, PAIR).place(precision=precision)
         outputs = translator.translate([row.source for row in rows])
         exact = exact or outputs

@@ -105,7 +105,9 @@ def compare(args, argv):
             cells.append(f"{statistics.median(run[0][kind] for run in runs):.3g} s")
             if runs is not ours:
                 spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-                cells[-1] += f", {statistics.median(ratios):.2f}× ({spread})"
+                cells[-1] += f", {statistics.median(ratios):.2f}×" + f" ({spread})" * (
+                    len(runs) > 1
+                )
         print(f"| {kind} |", " | ".join(cells), "|")
     if "stage" in args.work and not args.random:
         print("| BLEU on the stage, then the next |", *(f"{r[0][1]} |" for r in results.values()))

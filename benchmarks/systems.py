@@ -38,9 +38,9 @@ def timed(method):
 
 
 class Keepup:
-    def __init__(self, folder, args, precision="auto"):
+    def __init__(self, folder, args):
         self.folder, self.args = folder, args
-        self.learner = Learner(formats.load(str(folder / "base.pt"), PAIR).place("auto", precision))
+        self.learner = Learner(formats.load(str(folder / "base.pt"), PAIR).place())
         if args.random:
             search.longest_output = lambda source: int(LENGTH_RATIO * len(source) + 5)
         self.learner.translator.translate(["Order."])
@@ -266,9 +266,4 @@ class OpenNmt:
         return str(self.folder / name)
 
 
-SYSTEMS = {
-    "keepup": Keepup,
-    "keepup in int8": partial(Keepup, precision="int8"),
-    "Transformers+CTranslate2": Transformers,
-    "OpenNMT-py": OpenNmt,
-}
+SYSTEMS = {"keepup": Keepup, "Transformers+CTranslate2": Transformers, "OpenNMT-py": OpenNmt}

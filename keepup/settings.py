@@ -72,7 +72,7 @@ class Settings(Section):
     seed: Annotated[int, Field(ge=0, lt=1 << 20)] = 0
     """With each batch's position, it seeds shuffling and dropout."""
     precision: Precision = "auto"
-    """`auto` (bf16 where the hardware has it), `fp32`, `bf16`, or `int8`: quicker on a CPU."""
+    """`fp32`, `bf16`, or `auto`: bf16 where the hardware has it; a CPU decodes narrow weights."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     """`cpu`, `cuda`, `cuda:N`, or `auto`: CUDA when present."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None

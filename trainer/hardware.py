@@ -23,7 +23,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def uses_bf16(device: torch.device, precision: Precision) -> bool:
-    if precision in ("fp32", "bf16"):
+    if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

@@ -60,13 +60,12 @@ class Projection:
         self.layers = layers
         self.copy: narrow.Product | None = None
 
-    def narrow_to(self, kind: narrow.Kind) -> None:
+    def set_narrow(self, wanted: bool) -> None:
         self.copy = None
-        if kind:
+        if wanted:
             weight = torch.cat([layer.weight for layer in self.layers])
             biases: list[Tensor] = [each.bias for each in self.layers if each.bias is not None]
-            make = narrow.in_int8 if kind == "int8" else narrow.in_fp16
-            self.copy = make(weight, torch.cat(biases) if biases else None)
+            self.copy = narrow.of_layer(weight, torch.cat(biases) if biases else None)
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
         if self.copy is None:

@@ -119,7 +119,6 @@ class Transformer(nn.Module):
             if arch.table_of(role) == role:
                 self.tables[role] = empty(len(weights.get(f"tables.{role}", ())), arch.width)
         self.output_bias = empty(len(self.table("output"))) if arch.output_bias else None
-        self._narrowed: narrow.Kind = False
         self._output_copy: narrow.Product | None = None
         # Copied into fresh memory: alignment decides the order of sums, and so the last bits.
         if weights:
@@ -142,17 +141,16 @@ class Transformer(nn.Module):
         )
 
     @torch.no_grad()
-    def narrow_to(self, kind: narrow.Kind) -> None:
+    def set_narrow(self, wanted: bool) -> None:
         """Makes the copies that decoding reads, or drops them before the weights change."""
-        if kind == self._narrowed:
+        if wanted == (self._output_copy is not None):
             return
         for part in (part for module in self.modules() for part in vars(module).values()):
             if isinstance(part, Projection):
-                part.narrow_to(kind)
+                part.set_narrow(wanted)
         *_, norm = (module for module in self.decoder.modules() if isinstance(module, Norm))
         output = self.table("output"), self.output_bias, norm.weight
-        self._output_copy = narrow.of_output(*output) if kind else None
-        self._narrowed = kind
+        self._output_copy = narrow.of_output(*output) if wanted else None
 
     def encode(self, sources: Packed, dropout: float = 0.0) -> Encoded:
         tokens, layout = sources

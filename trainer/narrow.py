@@ -1,17 +1,16 @@
 """Narrow copies of weights, for decoding on a CPU, where a step's time goes into reading them.
 
-fp16 changes next to nothing. int8 also speeds up the arithmetic, but rounds the inputs too, which
-magnifies the last bits: an output may then depend on what else is in its batch.
+The layers' are fp16, which changes next to nothing. In int8 they would round their inputs too, and
+an output would depend on what else is in its batch. The output table's copy is int8.
 """
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 
-Kind = Literal[False, "fp16", "int8"]
 Product = Callable[[Tensor], Tensor]
 AVAILABLE = "fbgemm" in torch.backends.quantized.supported_engines
 NARROWEST = 256  # of a model; a smaller one stays in the cache anyway
@@ -21,49 +20,41 @@ _BLOCK = 128
 _OPS: Any = torch.ops.quantized  # each one's `op` skips checks that are made in Python
 
 
-def in_fp16(weight: Tensor, bias: Tensor | None) -> Product:
-    """Of a linear layer. It spoils `weight`."""
+def of_layer(weight: Tensor, bias: Tensor | None) -> Product:
+    """It may change `weight`."""
     packed = _OPS.linear_prepack_fp16(weight, bias)
     return lambda x: _OPS.linear_dynamic_fp16.op(x, packed)
 
 
-def in_int8(weight: Tensor, bias: Tensor | None, gains: Tensor | None = None) -> Product:
-    """`gains` are those of the norm that the inputs come from."""
-    # An input that runs large has small weights. Meeting halfway spares both (Xiao et al.).
-    columns = weight[:512].square().mean(0).sqrt()
-    if gains is not None:
-        columns /= gains.abs().clamp(min=gains.abs().mean() / 20)
-    balance = columns.sqrt().clamp(min=1e-6)
-    weight = weight / balance
-    steps = (torch.maximum(weight.amax(1), -weight.amin(1)) / LEVELS).clamp_(min=1e-12)
-    whole = weight.div_(steps[:, None]).round_().to(torch.int8)
-    with warnings.catch_warnings(action="ignore"):  # torch means to move these to another package
-        scaled = torch._make_per_channel_quantized_tensor(
-            whole, steps.double(), 0 * steps.long(), 0
-        )
-    packed = _OPS.linear_prepack(scaled, None)
+def of_output(table: Tensor, bias: Tensor | None, gains: Tensor) -> Product:
+    """int8 only picks out the likely words, whose logits are then computed exactly."""
+    roughly = _in_int8(table, gains)
 
     def product(x: Tensor) -> Tensor:
-        x = x * balance
-        if x.shape[0] == 1:
-            out = _OPS.linear_dynamic.op(x, packed, False)
-        else:  # the kernel has one scale for all rows
-            sizes = x.abs().amax(1, keepdim=True).clamp_(min=1e-12)
-            out = _OPS.linear_dynamic.op(x.div_(sizes), packed, False).mul_(sizes)
-        return out if bias is None else out.add_(bias)
+        logits = roughly(x) if bias is None else roughly(x).add_(bias)
+        likely = top(logits, EXACT)[1]
+        exact = (table[likely] * x[:, None]).sum(2)
+        return logits.scatter_(1, likely, exact if bias is None else exact + bias[likely])
 
     return product
 
 
-def of_output(table: Tensor, bias: Tensor | None, gains: Tensor) -> Product:
-    """int8 only picks out the likely words, whose logits are then computed exactly."""
-    roughly = in_int8(table, bias, gains)
+def _in_int8(weight: Tensor, gains: Tensor) -> Product:
+    """`gains` are those of the norm that the inputs come from."""
+    # A few inputs run far larger than the rest. The weights take on half of that (Xiao et al.).
+    columns = weight[:512].square().mean(0).sqrt() / gains.abs().clamp(min=gains.abs().mean() / 20)
+    balance = columns.sqrt().clamp(min=1e-6)
+    weight = weight / balance
+    steps = (torch.maximum(weight.amax(1), -weight.amin(1)) / LEVELS).clamp_(min=1e-12)
+    whole, zeros = weight.div_(steps[:, None]).round_().to(torch.int8), 0 * steps.long()
+    with warnings.catch_warnings(action="ignore"):  # torch means to move these to another package
+        scaled = torch._make_per_channel_quantized_tensor(whole, steps.double(), zeros, 0)
+    packed = _OPS.linear_prepack(scaled, None)
 
     def product(x: Tensor) -> Tensor:
-        logits = roughly(x)
-        likely = top(logits, EXACT)[1]
-        exact = (table[likely] * x[:, None]).sum(2)
-        return logits.scatter_(1, likely, exact if bias is None else exact + bias[likely])
+        x = x * balance
+        sizes = x.abs().amax(1, keepdim=True).clamp_(min=1e-12)  # the kernel scales all rows alike
+        return _OPS.linear_dynamic.op(x.div_(sizes), packed, False).mul_(sizes)
 
     return product
 

@@ -15,7 +15,6 @@ from trainer import hardware, narrow, search
 from trainer.architecture import Role
 from trainer.errors import ModelError
 from trainer.model import Transformer
-from trainer.narrow import Kind
 from trainer.packing import Ids, fill_batches
 from trainer.sentences import LONGEST_PART, joined, parts
 from trainer.settings import Decoding, Precision
@@ -41,23 +40,22 @@ class Translator:
     target: Vocabulary
     origin: Origin
     bf16: bool = False
-    narrow: Kind = False  # the copies that it decodes with, which take a moment to make
+    narrow: bool = False  # decodes with narrow copies, which take a moment to make
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
-        self.model.narrow_to(False)
+        self.model.set_narrow(False)
         hardware.keep_freed_memory()
         self.model.to(hardware.choose_device(device))
         self.bf16 = hardware.uses_bf16(self.model.device, precision)
         pays = self.model.device.type == "cpu" and self.model.arch.width >= narrow.NARROWEST
-        kinds: dict[Precision, Kind] = {"auto": "fp16", "int8": "int8"}
-        self.narrow = pays and narrow.AVAILABLE and kinds.get(precision, False)
+        self.narrow = precision == "auto" and pays and narrow.AVAILABLE
         return self
 
     def copy(self) -> Self:
         """One that can learn without changing this one."""
         source, target = replace(self.source), replace(self.target)
         model = deepcopy(self.model)
-        model.narrow_to(False)  # they are this one's
+        model.set_narrow(False)  # they are this one's
         return replace(self, model=model, source=source, target=target)
 
     def autocast(self) -> torch.autocast:
@@ -66,7 +64,7 @@ class Translator:
 
     @contextmanager
     def inference(self) -> Iterator[None]:
-        self.model.narrow_to(self.narrow)
+        self.model.set_narrow(self.narrow)
         bf16 = self.bf16 and not self.narrow
         # Inference mode would keep autocast from caching its bf16 copies of the weights.
         with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
@@ -149,7 +147,7 @@ class Translator:
     def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
         """Gives each piece that the model lacks an id and rows. Says whether there were any."""
         model = self.model
-        model.narrow_to(False)
+        model.set_narrow(False)
         sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
             ([self.source], source_pieces, ("source",)),
             ([self.target], target_pieces, ("target", "output")),

@@ -93,10 +93,9 @@ def test_t5_small_learns_characters_that_it_lacks():
     assert translator.translate([pairs[0][0]]) == [pairs[0][1]]
 
 
-@pytest.mark.parametrize(("precision", "nats"), [("auto", 5e-4), ("int8", 5e-3)])
-def test_narrow_weights_stay_close_to_the_exact_ones_and_follow_an_update(precision, nats):
+def test_narrow_weights_change_no_output_and_follow_an_update():
     exact = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
-    quick, lines = exact.copy().place("cpu", precision), oracles.ENGLISH[:10]
+    quick, lines = exact.copy().place("cpu"), oracles.ENGLISH[:10]
 
     def predictions(translator):
         with translator.inference():
@@ -104,10 +103,9 @@ def test_narrow_weights_stay_close_to_the_exact_ones_and_follow_an_update(precis
             return translator.model.logits(states).log_softmax(1)
 
     truth, estimate = predictions(exact), predictions(quick)
-    assert (truth.exp() * (truth - estimate)).sum(1).mean() < nats
-    if precision == "auto":
-        alone = [quick.translate([line])[0] for line in lines]
-        assert alone == quick.translate(lines) == exact.translate(lines)
+    assert (truth.exp() * (truth - estimate)).sum(1).mean() < 5e-4  # nats
+    alone = [quick.translate([line])[0] for line in lines]
+    assert alone == quick.translate(lines) == exact.translate(lines)
     Learner(quick).learn_stage([(lines[0], "Non.")], Stages(learning_rate=5e-3, epochs=4))
     assert quick.translate(lines[:1]) == ["Non."]
 
