@@ -16,12 +16,12 @@ def children_of(pid):
     return [int(child) for child in found.stdout.split()]
 
 
-@pytest.mark.parametrize("strategy", ["stages", "online", "hybrid"])
+@pytest.mark.parametrize("strategy", ["stages", "hybrid"])  # test_chaos.py also has online
 def test_the_result_equals_the_embedded_runs(strategy, deployment, toy_options, toy_file, tmp_path):
     held = toy.write(tmp_path / "held.tsv", toy.pairs(10, seed=4))
     command = ["replay", toy_file, *toy_options, "--strategy", strategy, "--stage", "50"]
     command += ["--test", f"held={held}", "--set", "gate.fewest=5"]
-    command += [f"--set={part}.learning_rate=2e-4" for part in ("stages", "online")]
+    command += ["--set=stages.learning_rate=2e-4"]
     keepup(*command, "--run", tmp_path / "embedded")
     run, db = tmp_path / "kafka", ("--db", deployment.url)
     arguments = [sys.executable, "-m", "keepup", *command, "--run", run, *deployment.options]

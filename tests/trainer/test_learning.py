@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.support import oracles, toy
-from trainer import formats, gradients, layers, search, sparse
+from trainer import formats, gradients, graphs, layers, search, sparse
 from trainer.learning import Learner
 from trainer.packing import fill_batches
 from trainer.settings import Online, Stages
@@ -146,3 +146,18 @@ def test_batches_keep_to_their_budget():
     lengths = [1, 2, 2, 3, 9]
     assert list(fill_batches(range(5), lengths, 6, padded=True)) == [[0, 1, 2], [3], [4]]
     assert list(fill_batches(range(5), lengths, 8, padded=False)) == [[0, 1, 2, 3], [4]]
+
+
+def test_what_a_gpu_would_record_equals_the_plain_pass(toy_translator, monkeypatch):
+    def outcome():
+        learner = Learner(toy_translator.copy())
+        for pair in PAIRS[:4]:
+            learner.learn_sentence(pair, Online(optimizer="sgd", learning_rate=0.1))
+        return learner.translator, learner.translator.translate([source for source, _ in PAIRS])
+
+    plain, outputs = outcome()
+    monkeypatch.setattr(graphs, "recorded", lambda work, device: work)
+    monkeypatch.setattr(search, "_Decoder", search._RecordedDecoder)
+    monkeypatch.setattr(gradients.Gradients, "_replayable", lambda *args: True)
+    padded, padded_outputs = outcome()
+    assert distance(plain, padded) < 1e-5 and padded_outputs == outputs
