@@ -104,7 +104,7 @@ class Stack(nn.Module):
         visible = (mask[:, :, 0] == 0) & layout.filled[:, :, None]  # [rows, 1, keys]
         cells = sparse.cells_above(visible.expand(-1, self.arch.heads, -1), 0)
         seen = sparse.Pattern(cells, layout.rows * self.arch.heads, mask.shape[3])
-        seen.columns = cells
+        seen.columns = cells  # each row and head has keys of its own
         return Sight(layout, queries, mask, seen=seen)
 
 
