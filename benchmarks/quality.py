@@ -21,9 +21,7 @@ from pathlib import Path
 from statistics import mean
 
 from gains import corrected_uses, found_terms, gain
-from sqlalchemy import func, select
 
-from consumers.tables import stages
 from consumers.terms import Terms
 from keepup.run import Run
 from keepup.status import status
@@ -119,9 +117,7 @@ def outputs(run):
 
 def seconds(run):
     """Translating and learning, without start-up, scoring and the frozen model's translations."""
-    query = select(func.sum(stages.c.translate_seconds + stages.c.train_seconds))
-    with run.results.connect() as connection:
-        return connection.scalar(query) or 0
+    return sum(s["translate_seconds"] + s["train_seconds"] for s in run.results.stages())
 
 
 def interval(rows):

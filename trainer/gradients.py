@@ -45,9 +45,9 @@ class Gradients:
     def _packed(self, batch: list[Example]) -> tuple[Packed, Packed, Tensor]:
         """Sources, the decoder's inputs, and labels."""
         sources, targets = zip(*batch, strict=True)
-        sides = sources, [target[:-1] for target in targets], [*map(self._labels, targets)]
-        packed = [pack(side, self.model.device) for side in sides]
-        return packed[0], packed[1], packed[2][0]
+        inputs, device = [target[:-1] for target in targets], self.model.device
+        labels = [label for target in targets for label in self._labels(target)]
+        return pack(sources, device), pack(inputs, device), send(labels, device)
 
     def _labels(self, target: Ids) -> list[int]:
         return [*[NONE] * (self.given - 1), *target[self.given :]]  # a prefix is never predicted

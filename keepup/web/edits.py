@@ -82,8 +82,9 @@ class Placements:
         """Apart from `refresh`, since translation goes on when the disk is full."""
         if self._position >= self._saved + SAVE_EVERY:
             with self._db:
-                self._db.executemany("REPLACE INTO targets VALUES (?, ?)", self._unsaved.items())
+                placed = [item for item in self._unsaved.items() if item[1] is not None]
                 taken_back = [(key,) for key, target in self._unsaved.items() if target is None]
+                self._db.executemany("REPLACE INTO targets VALUES (?, ?)", placed)
                 self._db.executemany("DELETE FROM targets WHERE key = ?", taken_back)
                 self._db.execute("UPDATE scanned SET position = ?", (self._position,))
             self._saved, self._unsaved = self._position, {}
