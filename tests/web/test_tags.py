@@ -1,5 +1,6 @@
 import re
 import time
+import timeit
 
 import pytest
 from hypothesis import given
@@ -95,7 +96,11 @@ def test_tags_land_on_the_words_that_they_held(source, span_outputs, wanted):
 
 
 @pytest.mark.parametrize("unit", ["<", "<a ", '<a b="', "<!--", "<ph>", "<b>a", "a<x/> ", "&a"])
-def test_a_text_at_the_limit_is_quick_whatever_it_holds(unit):
-    started = time.process_time()
-    Marked(unit * (10_000 // len(unit))).restore("mot " * 2500, ["mot"] * 8)
-    assert time.process_time() - started < 0.5
+def test_work_grows_with_a_texts_length_whatever_it_holds(unit):
+    def seconds(size):
+        text, output = unit * (size // len(unit)), "mot " * (size // 4)
+        work = lambda: Marked(text).restore(output, ["mot"] * 8)  # noqa: E731
+        # This thread's time, with no garbage collection, so that other tests have no part in it.
+        return min(timeit.repeat(work, timer=time.thread_time, number=1, repeat=3))
+
+    assert seconds(10_000) < 60 * seconds(500) + 0.01  # 20 if linear, and 400 if quadratic
