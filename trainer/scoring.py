@@ -33,9 +33,6 @@ class Scorer:
         spawn = multiprocessing.get_context("spawn")
         self._pool = ProcessPoolExecutor(workers, spawn, _follow_parent) if workers else None
 
-    def counts(self, output: str, reference: str) -> Counts:
-        return self.count_each([(output, reference)])[0]
-
     def count_each(self, pairs: Pairs) -> list[Counts]:
         unique = list(dict.fromkeys(pairs))
         jobs = [unique[first : first + AT_ONCE] for first in range(0, len(unique), AT_ONCE)]

@@ -44,10 +44,11 @@ def scored(position, target="a b c d e", output="a b c d e", baseline="a b c d x
         "revises": None,
         "time": START + timedelta(minutes=position),
     } | fields
+    counts, baseline_counts = _SCORER.count_each([(output, target), (baseline, target)])
     return Scored(
         position=position, id=str(position), stage=position // 50 + 1, version=0, source="source",
-        target=target, output=output, baseline=baseline, counts=_SCORER.counts(output, target),
-        baseline_counts=_SCORER.counts(baseline, target), **fields,
+        target=target, output=output, baseline=baseline, counts=counts,
+        baseline_counts=baseline_counts, **fields,
     )  # fmt: skip
 
 

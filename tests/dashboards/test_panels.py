@@ -58,7 +58,7 @@ def test_a_hybrid_runs_own_terms_decisions_and_edits_reach_the_panels(toy_option
 @settings(max_examples=120)
 @given(st.lists(st.tuples(_words, _words.filter(bool)), min_size=1, max_size=3))
 def test_scores_in_sql_are_sacrebleus_even_when_little_matches(pairs):
-    counts = total(Scorer().counts(*pair) for pair in pairs)
+    counts = total(Scorer().count_each(pairs))
     row = ", ".join(f"{n}.0 AS {name}" for n, name in zip(counts, tables.COUNTS, strict=True))
     rows = [{"output": output, "target": target} for output, target in pairs]
     with database.connect("sqlite://").connect() as connection:
