@@ -56,7 +56,7 @@ def work(system, args):
         sentence = system.translate([source for source, _ in singles], True) / len(singles)
         update = system.update(singles) / len(singles)
         seconds |= {"One sentence": sentence, "One update": update, "Both": sentence + update}
-    return seconds, ", then ".join(f"{score:.2f}" for score in scores)
+    return seconds, scores
 
 
 def base_model(args):
@@ -87,9 +87,10 @@ def compare(args, argv):
     results = {name: [] for name in args.only or names}
     with tempfile.TemporaryDirectory() as folder:
         formats.opennmt.save(base_model(args), Path(folder, "base.pt"))
-        for _ in range(args.repeats):
+        for seed in range(args.repeats):  # of the batches' order, which moves BLEU by itself
             for name, runs in results.items():
                 command = [sys.executable, __file__, *argv, "--system", name, "--folder", folder]
+                command += ["--seed", str(seed)]
                 env = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
                 done = subprocess.run(command, env=env, capture_output=True, text=True)
                 if done.returncode:
@@ -110,7 +111,9 @@ def compare(args, argv):
                 )
         print(f"| {kind} |", " | ".join(cells), "|")
     if "stage" in args.work and not args.random:
-        print("| BLEU on the stage, then the next |", *(f"{r[0][1]} |" for r in results.values()))
+        for at, name in enumerate(("the stage", "the test set")):
+            scores = (", ".join(f"{run[1][at]:.2f}" for run in runs) for runs in results.values())
+            print(f"| BLEU on {name} |", " | ".join(scores), "|")
 
 
 if __name__ == "__main__":
@@ -131,6 +134,7 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=SYSTEMS)
     parser.add_argument("--system", choices=SYSTEMS, help=argparse.SUPPRESS)
+    parser.add_argument("--seed", type=int, help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.system:

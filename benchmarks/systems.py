@@ -55,7 +55,7 @@ class Keepup:
     def train(self, pairs):
         args = self.args
         settings = Stages(learning_rate=RATE, batch_tokens=args.batch, epochs=args.epochs)
-        self.learner.learn_stage(pairs, settings)
+        self.learner.learn_stage(pairs, settings, args.seed)
         native.save(self.learner.translator, self.folder)
 
     @timed
@@ -123,7 +123,7 @@ class Transformers:
         lengths = [len(ids) for ids in self.tokenizer([t for _, t in pairs]).input_ids]
         order = sorted(range(len(pairs)), key=lengths.__getitem__)
         batches = list(fill_batches(order, lengths, self.args.batch, padded=False))
-        torch.manual_seed(0)
+        torch.manual_seed(self.args.seed)
         for _ in range(self.args.epochs):
             for index in torch.randperm(len(batches)):
                 self._step([pairs[i] for i in batches[index]], optimizer)
@@ -246,7 +246,7 @@ class OpenNmt:
             "dropout": [0.0],
             "attention_dropout": [0.0],
             "num_workers": 0,
-            "seed": 1,
+            "seed": self.args.seed + 1,
             **({"gpu_ranks": [0], "model_dtype": "fp16"} if GPU else {}),
         }
         sys.argv[1:] = ["-config", self._write("train.yaml", [json.dumps(config | options)])]
