@@ -1,6 +1,8 @@
 """The command line."""
 
-from typer import Typer
+from typing import Annotated
+
+from typer import Exit, Option, Typer
 
 from keepup import process
 from keepup.commands import experiments, files, learning, roles, serving, watching
@@ -13,6 +15,23 @@ app = Typer(
 )
 for group in (learning, serving, watching, files, experiments, roles):
     app.add_typer(group.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("keepup", version("keepup"))
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", help="Show the release, and exit.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -38,9 +38,9 @@ def show(folder: Path, given: Values) -> None:
         right = {of: sum(wanted in row[of] for row in uses) for of in ("baseline", "output")}
         out.print(f"\n{term} → {wanted}", style="bold", end="")
         out.print(f"   right in {right['output']} of {len(uses)}; frozen {right['baseline']}")
-        last = uses[-1]
+        last = next((row for row in reversed(uses) if wanted not in row["baseline"]), uses[-1])
         for label, key in (("source", "source"), ("before", "baseline"), ("after", "output")):
             out.print(f"  {label:7}{last[key]}", soft_wrap=True)
-    out.print("\nEach example is the term's last sentence, which the model had not yet learned.\n")
+    out.print("\nEach example is the frozen model's last miss, translated before it was learned.\n")
     display.print_status(run, status.status(run))
     display.print_next_steps(run)

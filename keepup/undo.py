@@ -10,6 +10,7 @@ from consumers.errors import RunError
 from consumers.recorder import Recorder
 from consumers.tables import segments
 from keepup.run import ROLES, Run
+from keepup.watching.settings import Dashboard
 from streams.log import Log
 from streams.segments import Retract, Rollback, Segment, parse
 
@@ -79,4 +80,5 @@ def _apply(run: Run) -> None:
     if idle and waiting <= SHORT_BACKLOG:
         from keepup.replay import replay
 
+        run.settings = run.settings.model_copy(update={"dashboard": Dashboard(enabled=False)})
         replay(run, None)

@@ -36,7 +36,10 @@ def dashboard(
 @app.command()
 def report(
     context: Context,
-    folders: Annotated[list[Path], Argument(help="Run folders.", metavar="DIR...")],
+    folders: Annotated[list[Path] | None, Argument(help="Run folders.", metavar="DIR")] = None,
+    more: Annotated[
+        list[Path] | None, Option("--run", help="The same, as an option.", metavar="DIR")
+    ] = None,
     out: Annotated[Path, Option(help="The page; its numbers go beside it.", metavar="FILE")] = Path(
         "report.html"
     ),
@@ -55,6 +58,8 @@ def report(
     assignments: o.Set = None,
 ) -> None:
     """Write some runs' dashboards as one HTML file, and their numbers as CSV."""
+    if not (folders := [*(folders or ()), *(more or ())]):
+        raise RunError("name a run folder: keepup report --run DIR")
     from keepup.experiments import comparison, printing
     from keepup.watching import report
 

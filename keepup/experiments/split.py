@@ -77,8 +77,9 @@ def split(selection: Selection, out: Path, settings: Settings) -> list[dict[str,
             if recent <= 3 * plan.held_out or start + length + bool(plan.epilogue) > end:
                 raise RunError(
                     f"{max(end, 0):,} pairs{f', with stages from {day},' if day else ''} do not "
-                    f"hold split.{key} = {stages} of {size:,}, split.epilogue = {plan.epilogue:,} "
-                    f"and, before them, split.recent of over 3 × split.held_out = {plan.held_out:,}"
+                    f"hold split.{key} = {stages} of {size:,} and split.epilogue = "
+                    f"{plan.epilogue:,}. Over {3 * plan.held_out:,} must come before those, and "
+                    "lie within split.recent (3 × split.held_out); change them with --set"
                 )
             sets = baseline("initial", np.arange(start))
             if stages:

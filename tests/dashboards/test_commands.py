@@ -89,7 +89,7 @@ def test_each_role_has_metrics_and_the_recorder_sees_a_missing_trainer(
 def test_the_reports_numbers_keep_formulas_as_text(real_run, tmp_path):
     other = shutil.copytree(real_run, tmp_path / "b" / "toy")
     for _ in range(2):  # its own numbers may be replaced
-        keepup("report", real_run, other, "--out", tmp_path / "new" / "r.html")
+        keepup("report", real_run, "--run", other, "--out", tmp_path / "new" / "r.html")
     with (tmp_path / "new" / "r.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file, quoting=csv.QUOTE_NONNUMERIC))
     texts = [cell for row in rows for cell in row.values() if isinstance(cell, str)]

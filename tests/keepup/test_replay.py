@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -228,6 +230,11 @@ def test_quick_commands_import_nothing_slow(command, finished):
     imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
     names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert not names & {"torch", "sqlalchemy", "kafka", "faust", "numpy", "sacrebleu"}
+
+
+def test_the_release_is_named():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert keepup("--version").split() == ["keepup", project["version"]]
 
 
 def test_the_demo_shows_each_term_before_and_after(toy_model, tmp_path):
