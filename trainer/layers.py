@@ -21,6 +21,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
 }
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
+LARGE = 512 * 512  # weights in a matrix
 SPARSE_BELOW = 0.2  # share of active units under which skipping the rest is faster
 
 
@@ -38,8 +39,9 @@ def lowered(x: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if HAS_ONEDNN and torch.is_inference_mode_enabled() and sparse.pays(x) and x.shape[0] <= 512:
-        # On few rows, up to twice as fast as torch's own choice.
+    # On few rows, up to twice as fast as torch's own choice; but each call costs 20 µs more.
+    suits_onednn = HAS_ONEDNN and weight.numel() >= LARGE and x.shape[0] <= 512
+    if suits_onednn and torch.is_inference_mode_enabled() and sparse.pays(x):
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 
