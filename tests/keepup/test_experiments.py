@@ -230,6 +230,7 @@ def test_of_equal_cells_a_steady_and_short_one_is_recommended():
 
 def test_the_papers_settings_load_and_no_run_stores_an_experiments():
     files = sorted(Path(__file__).parents[2].glob("papers/*.toml"))
-    online, stages = (validated(given(file, [], {})) for file in files)
+    loaded = {file.stem: validated(given(file, [], {})) for file in files}
+    online, stages = loaded["etchegoyhen-2021"], loaded["knowles-2024"]
     assert (online.plan.online.learning_rate, stages.plan.stages.epochs) == (0.05, 8)
     assert not stages.storable().keys() & {"split", "baseline", "sweep"}
