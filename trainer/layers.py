@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -21,7 +23,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
 }
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
-LARGE = 512 * 512  # weights in a matrix
+LARGE, FEW_ROWS = 512 * 512, 256  # weights in a matrix; tokens
 SPARSE_BELOW = 0.2  # share of active units under which skipping the rest is faster
 
 
@@ -40,10 +42,27 @@ def lowered(x: Tensor) -> Tensor:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     # On few rows, up to twice as fast as torch's own choice; but each call costs 20 µs more.
-    suits_onednn = HAS_ONEDNN and weight.numel() >= LARGE and x.shape[0] <= 512
-    if suits_onednn and torch.is_inference_mode_enabled() and sparse.pays(x):
+    suits_onednn = HAS_ONEDNN and weight.numel() >= LARGE and x.shape[0] <= FEW_ROWS
+    if not (suits_onednn and sparse.pays(x)):
+        return F.linear(x, weight, bias)
+    return (_OneDnn.apply if torch.is_grad_enabled() else _OneDnn.product)(x, weight, bias)
+
+
+class _OneDnn(torch.autograd.Function):
+    @staticmethod
+    def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    return F.linear(x, weight, bias)
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.has_bias = bias is not None
+        ctx.save_for_backward(x, weight)
+        return _OneDnn.product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        return _OneDnn.product(grad, weight.T), grad.T @ x, grad.sum(0) if ctx.has_bias else None
 
 
 class Linear(nn.Module):
@@ -87,8 +106,9 @@ class Norm(nn.Module):
         if bias is not None:
             return F.layer_norm(x, weight.shape, weight, bias, self.eps)
         if x.shape[0] == 1 and x.is_cpu and torch.is_inference_mode_enabled():
-            row = x.numpy()[0]  # rms_norm is eight calls here, and a tenth of a decoding step
-            return (x * weight).div_(math.sqrt(row @ row / len(row) + self.eps))
+            row = x.numpy()  # rms_norm is eight calls here, and a tenth of a decoding step
+            size = math.sqrt(np.vdot(row, row) / row.size + self.eps)
+            return torch.from_numpy(row * weight.numpy() / size)
         return torch.rms_norm(x, weight.shape, weight, self.eps)
 
 

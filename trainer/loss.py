@@ -47,7 +47,7 @@ def _with_sparse_gradient(
     words = len(table)
     loss, by_word = states.new_zeros(()), states.new_zeros(words)
     cells, likely, by_token = [], [], []
-    with torch.inference_mode():  # in which `linear` takes its quicker kernel
+    with torch.no_grad():
         for first in range(0, len(states), CHUNK):
             logits = model.logits(states[first : first + CHUNK])
             wanted = labels[first : first + CHUNK, None]

@@ -25,8 +25,10 @@ def gradient_step(translator, pairs, **settings):
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
-def test_sparse_products_give_the_dense_gradient(toy_translator, monkeypatch, smoothing):
+def test_a_cpus_shortcuts_give_the_plain_gradient(toy_translator, monkeypatch, smoothing):
     monkeypatch.setattr(layers, "SPARSE_BELOW", 1.1)
+    monkeypatch.setattr(layers, "LARGE", 0)
+    monkeypatch.setattr(layers, "FEW_ROWS", 10_000)
     monkeypatch.setattr("trainer.loss.CHUNK", 50)
     fast, fast_gradient = gradient_step(toy_translator, PAIRS, label_smoothing=smoothing)
     monkeypatch.setattr(sparse, "pays", lambda x: False)
