@@ -64,14 +64,16 @@ def test_marian_opens_from_a_bin_file_and_refuses_what_it_cannot_do(tmp_path):
         opennmt.save(translator, tmp_path / "out.pt")
 
 
-def test_t5_small_agrees_with_transformers_and_with_opennmt(tmp_path):
+def test_t5_small_agrees_with_transformers_and_with_opennmt(tmp_path, monkeypatch):
     translator = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
     model, tokenizer = transformers_model(T5_SMALL)
     lines = oracles.ENGLISH + oracles.FRENCH[:20]
     lines = [line for line in lines if not translator.source.missing(translator.source.split(line))]
     asked = tokenizer([f"translate English to French: {line}" for line in lines]).input_ids
     assert [translator.source.frame(translator.split_source(line)) for line in lines] == asked
-    oracles.assert_same_logits(translator, partial(transformers_logits, model))
+    with monkeypatch.context() as patch:
+        patch.setattr("trainer.layers.HAS_ONEDNN", False)  # so that both sum in the same order
+        oracles.assert_same_logits(translator, partial(transformers_logits, model))
     for beam in (4, 1):
         theirs = [oracles.transformers_search(model, ids, translator, beam) for ids in asked[:4]]
         ours = translator.translate(lines[:4], Decoding(beam=beam))
