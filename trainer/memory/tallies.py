@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from trainer.memory.recall import Match
@@ -27,13 +28,15 @@ def tally(
     """The sorted tokens, and [tokens, TALLIES]. The arrays give each key's match and tokens."""
     tokens, columns = np.unique([labels, guesses], return_inverse=True)
     (chosen, guessed), wrong = columns.reshape(2, len(labels)), labels != guesses
-    holds, corrects = np.zeros((2, len(matches), len(tokens)), "f4")
+    holds, corrects = marks = np.zeros((2, len(matches), len(tokens)), "f4")
     holds[sentences, chosen] = corrects[sentences[wrong], chosen[wrong]] = 1
     # Phrases that the same sentences share say the same, so one row will do for them all.
     theirs = [_grams(match.entry.source) for match in matches]
     shared = {tuple(gram in each for each in theirs) for gram in _grams(source)}
     shares = np.array([(False,) * len(matches), *shared], "f4")  # [phrases, matches]
-    uses, holders, both = shares.sum(1, keepdims=True), holds.sum(0), shares @ holds
+    uses, holders = shares.sum(1, keepdims=True), holds.sum(0)
+    # In torch, since NumPy's own threads would fight with torch's for the cores.
+    both, corrected = (torch.from_numpy(shares) @ torch.from_numpy(marks)).numpy()
     elsewhere = (holders - both + 0.25) / (len(matches) - uses + 1)
     times, times_guessed, overruled = (
         np.bincount(each, minlength=len(tokens)) for each in (chosen, guessed, guessed[wrong])
@@ -43,7 +46,7 @@ def tally(
         # How closely it goes with some phrase of the source, by three measures.
         2 * (both / (uses + 1) - elsewhere).max(0),
         4 * (both / (uses + holders + 1)).max(0),
-        2 * (shares @ corrects / (uses + 1) * both / (holders + 0.5)).max(0),
+        2 * (corrected / (uses + 1) * both / (holders + 0.5)).max(0),
         np.log1p(times) / 2,
         np.log((times + 0.5) / (times_guessed + 0.5)),
         np.log1p(overruled),
