@@ -7,7 +7,7 @@ from typing import NamedTuple
 from consumers.seen import History, Seen
 from streams.evaluations import SetAside
 from streams.log import Record
-from streams.segments import REPLAYED, Retract, Segment, Unfit, parse
+from streams.segments import REPLAYED, Retract, Segment, Unfit, id_of, parse
 
 EXCERPT = 300  # bytes
 
@@ -40,7 +40,7 @@ def take_in(records: Iterable[Record], seen: Seen) -> Intake:
             start = record.value[:EXCERPT].decode(errors="replace").replace("\0", "\\0")
             intake.set_aside.append(SetAside(position=position, reason=event.reason, excerpt=start))
         elif isinstance(event, Segment):
-            event.id = event.id or f"@{position}"
+            event.id = id_of(event, record)
             history = seen.note(position, event.id, event.source, event.target)
             if history.duplicate:
                 intake.duplicates += 1

@@ -4,14 +4,18 @@ import logging
 import shlex
 import sys
 from collections.abc import Iterable
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import to_json
 
 from consumers.errors import RunError
 from consumers.files import written_aside
+from consumers.intake import is_confirmed
 from keepup.run import Run
+from streams.segments import Retract, Segment, id_of, parse
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +30,26 @@ def tmx(run: Run, file: Path) -> None:
     from producers.tmx import as_tmx
 
     _catch_up(run)
-    units = map(itemgetter("id", "time", "source", "target"), run.results.outputs(standing=True))
+    waiting = _waiting(run)
+    scored = (row for row in run.results.outputs(standing=True) if row["id"] not in waiting)
+    rows = chain(scored, filter(None, waiting.values()))
+    units = map(itemgetter("id", "time", "source", "target"), rows)
     _write(file, as_tmx(units, run.settings.languages))
+
+
+def _waiting(run: Run) -> dict[str, dict[str, Any] | None]:
+    """By id, the live edits that the trainer has not reached; None where it is retracted."""
+    found: dict[str, dict[str, Any] | None] = {}
+    with run.log(patient=False) as log:
+        records = log.scan("segments", run.results.progress()[1].position, log.end("segments"))
+        for record in filter(is_confirmed, records):
+            match parse(record):
+                case Segment() as edit:
+                    edit.id = id_of(edit, record)
+                    found[edit.id] = edit.model_dump()
+                case Retract(id=retracted):
+                    found[retracted] = None
+    return found
 
 
 def _catch_up(run: Run) -> None:

@@ -14,7 +14,7 @@ from keepup import models
 from keepup.run import Run
 from streams.evaluations import Progress
 from streams.log import Log, Record
-from streams.segments import Retract, Rollback, Segment, parse
+from streams.segments import Retract, Rollback, Segment, id_of, parse
 from trainer.doubts import plain_doubt
 from trainer.memory import traces
 from trainer.memory.mixer import Mixer
@@ -193,7 +193,7 @@ class Served:
         elif isinstance(event, Segment):
             pair = event.source, event.target
             sound = not plain_doubt(self._system.translator, *pair)
-            entry = Entry(self._next, event.id or f"@{record.position}", *pair, True, sound)
+            entry = Entry(self._next, id_of(event, record), *pair, True, sound)
             last = next(self._past.with_id(entry.id), None)
             if not last or (last.source, last.target) != pair:  # else it was only sent again
                 self._edits.add(entry, searchable=bool(self._plan.memory))

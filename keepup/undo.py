@@ -12,7 +12,7 @@ from consumers.tables import segments
 from keepup.run import ROLES, Run
 from keepup.watching.settings import Dashboard
 from streams.log import Log
-from streams.segments import Retract, Rollback, Segment, parse
+from streams.segments import Retract, Rollback, Segment, id_of, parse
 
 SHORT_BACKLOG = 200  # records; behind more, the event waits for the next replay or serve
 
@@ -61,7 +61,7 @@ def _versions(run: Run, log: Log, ids: list[str]) -> list[int]:
     unknown = set(ids) - {row.id for row in rows}
     for record in log.scan("segments", position, log.end("segments")) if unknown else ():
         if isinstance(event := parse(record), Segment):
-            unknown.discard(event.id or f"@{record.position}")
+            unknown.discard(id_of(event, record))
     if unknown:
         raise RunError(f"no segment has the id {min(unknown)!r}; export --outputs lists them")
     return [row.version for row in rows]

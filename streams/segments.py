@@ -101,6 +101,10 @@ def parse(record: Record) -> Segment | Order | Unfit:
     return Unfit(f"time: {moment.date()} is in the future, or implausibly old")
 
 
+def id_of(segment: Segment, record: Record) -> str:
+    return segment.id or f"@{record.position}"
+
+
 def sitting_day(moment: datetime) -> date:
     """A sitting that passes midnight still belongs to the day on which it began."""
     return (moment - _NIGHT_ENDS).date() if moment.year > 1 else moment.date()

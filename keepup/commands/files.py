@@ -54,7 +54,7 @@ def export(
     folder: o.Folder,
     outputs: Annotated[Path | None, Option(help="JSON Lines of every output; - prints.")] = None,
     test_name: Annotated[str | None, Option("--test", help="That test set's outputs.")] = None,
-    tmx: Annotated[Path | None, Option(help="The translations learned, as TMX; - prints.")] = None,
+    tmx: Annotated[Path | None, Option(help="The translations so far, as TMX; - prints.")] = None,
     opennmt: Annotated[Path | None, Option(help="The model, as an OpenNMT-py checkpoint.")] = None,
     huggingface: Annotated[Path | None, Option(help="The model, for Transformers.")] = None,
     version: o.Version = None,

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from keepup.run import Run
+from producers.files import read_rows
 from tests.support import toy
 from tests.support.commands import attempt, keepup, outputs, result, status
 
@@ -93,3 +95,19 @@ def test_a_retracted_segment_leaves_the_memory_at_once(run):
     assert keepup("export", "--run", run, "--tmx", "-").count("<tu ") == len(PAIRS) - 1
     assert history(run)[-1]["kind"] == "retracted"
     assert "'nobody'" in attempt("retract", "--run", run, "nobody").refusal()
+
+
+def test_a_tmx_export_has_what_the_trainer_has_not_reached(run):
+    revised, retracted, *kept = outputs(run)
+    events = [
+        {"id": revised["id"], "source": "the bill", "target": "le projet"},
+        {"source": "the work", "target": "l'œuvre"},
+        {"id": "regretted", "source": "a secret", "target": "un secret"},
+        {"type": "retract", "id": "regretted"},
+        {"type": "retract", "id": retracted["id"]},
+    ]
+    with Run(run, {}).log() as log:
+        log.append("segments", [(None, json.dumps(event).encode()) for event in events])
+    keepup("export", "--run", run, "--tmx", run / "memory.tmx")
+    exported = read_rows([run / "memory.tmx"], ("en", "fr"))
+    assert [row.target for row in exported] == [row["target"] for row in kept + events[:2]]
