@@ -42,11 +42,12 @@ CELLS = {
     },
     "hybrid-shuffled": [],
     "hybrid-swapped": [],
-    "hybrid-wild-rate": ["stages.learning_rate=1.2e-2"],  # 100 times the default for t5-small
+    "hybrid-wild-rate": ["stages.learning_rate=1.2e-2"],  # 100 times that of `stages` on t5-small
     "hybrid-without-stages": ["stages.enabled=false"],
     "hybrid-without-near-matches": ["memory.sentences=0"],
     "hybrid-without-gate": ["gate.enabled=false"],
     "hybrid-without-fallback": ["memory.strange=0"],
+    "hybrid-without-focus": ["stages.focus=0"],
     "hybrid-two-epochs": ["stages.epochs=2", "stages.learning_rate=1.2e-4"],
     "stages": ["strategy=stages"],
     # Last, since they take a sentence at a time, and far longer.

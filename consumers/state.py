@@ -86,6 +86,7 @@ def refuse_changes(was: Claim, now: Claim) -> None:
         raise RunError("model: not the base model that this run began with; use a new --run")
     # A setting that a later release added must keep its default.
     before, after = _flat(Parts().model_dump(mode="json") | was.settings), _flat(now.settings)
+    del before["pace"]  # no setting, but a default that a release may change
     for key in sorted(before, key=lambda key: key != "strategy"):  # it explains the rest
         if before[key] != after.get(key):
             name = key.removeprefix("rule.")

@@ -29,6 +29,7 @@ from streams.connection import Security
 from streams.cutting import Rule
 from trainer.settings import (
     EPOCHS,
+    FOCUS,
     Decoding,
     Gate,
     Memory,
@@ -49,7 +50,7 @@ STRATEGIES = {
     "online": {"online"},
     "batch": {"stages"},
 }
-BESIDE_MEMORY = 0.5  # of the default rate; the memory is the quick learner
+BESIDE_MEMORY = 0.25  # of the default rate; the memory is the quick learner
 _SERVER = r"(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}"
 _EXPECTED = {  # where pydantic's own message would not help
     "kafka": "write HOST:PORT",
@@ -138,7 +139,10 @@ class Settings(Section):
             raise RunError("gate: `batch` learns everything, and leaves nothing to judge it by")
         if "stages" in chosen:
             epochs = self.stages.epochs or (1 if "memory" in chosen else EPOCHS)
-            chosen["stages"] = self.stages.model_copy(update={"epochs": epochs})
+            focus = self.stages.focus
+            if focus is None and "memory" in chosen:
+                focus = FOCUS
+            chosen["stages"] = self.stages.model_copy(update={"epochs": epochs, "focus": focus})
         gentle = "memory" in chosen and self.stages.learning_rate is None
         return Parts(
             **chosen,

@@ -183,11 +183,14 @@ class Adapter:
         candidate = (self.base if parts.from_base else self.promoted).copy()
         pairs = [(entry.source, entry.target) for entry in lessons]
         seed, pace = self._seed(0 if parts.from_base else start), parts.pace * standing.ledger.pace
-        outcome = Learner(candidate).learn_stage(pairs, parts.stages, seed, on_step, pace)
+        # A focus gives up on what a model has lost, as it may at a rate that was just refused.
+        focus = (parts.stages.focus or 0) if standing.ledger.pace == 1 else 0
+        settings = parts.stages.model_copy(update={"focus": focus})
+        outcome = Learner(candidate).learn_stage(pairs, settings, seed, on_step, pace)
         verdict = None
         if trial and parts.gate:
             models = candidate, self.promoted, self.base
-            verdict = gate.judge(trial, models, standing.ledger, parts.gate)
+            verdict = gate.judge(trial, models, standing.ledger, parts.gate, focus)
             if verdict.kind == "promoted" and verdict.candidate_loss and verdict.incumbent_loss:
                 share = verdict.candidate_loss / verdict.incumbent_loss
                 standing.losses.values = [round(x * share, 3) for x in standing.losses.values]

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from trainer.loss import focused
 from trainer.memory.past import Past
 from trainer.memory.store import Entry, plain
 from trainer.reading import read
@@ -56,11 +57,13 @@ def arrange(lessons: list[Entry], past: Past, ledger: Ledger, settings: Gate) ->
     return Trial(fresh, retried, held, anchors)
 
 
-def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: Gate) -> Verdict:
+def judge(
+    trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: Gate, focus: float = 0
+) -> Verdict:
     """`models` are the candidate, the incumbent and the base. Notes the outcome in the ledger."""
     pairs = [(entry.source, entry.target) for entry in trial.held + trial.anchors]
     by_model = {id(model): model for model in models}
-    read_by = {key: _sums(model, pairs) for key, model in by_model.items()}
+    read_by = {key: _sums(model, pairs, focus) for key, model in by_model.items()}
     candidate, incumbent, base = (read_by[id(model)] for model in models)
     old = slice(len(trial.held), None)
     change, error = _excess(candidate, incumbent, "loss")
@@ -99,9 +102,12 @@ def judge(trial: Trial, models: Sequence[Translator], ledger: Ledger, settings: 
     return Verdict("refused" if refusal else "promoted", reason, len(pairs), *means)
 
 
-def _sums(model: Translator, pairs: list[Pair]) -> np.ndarray:
+def _sums(model: Translator, pairs: list[Pair], focus: float) -> np.ndarray:
+    """By the loss that training lowers: a focus makes a model surer, which cross-entropy fines."""
     rows = [
-        (float(r.losses.sum()), int(r.errors.sum()), len(r.losses)) if r else (0, 0, 0)
+        (float(focused(r.losses, focus).sum()), int(r.errors.sum()), len(r.losses))
+        if r
+        else (0, 0, 0)
         for r in read(model, pairs)
     ]
     return np.array(rows, [("loss", float), ("errors", float), ("tokens", float)])

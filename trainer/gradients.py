@@ -62,7 +62,8 @@ class Gradients:
     ) -> Tensor:
         with self.autocast():
             states = self.model.states(sources, inputs, settings.dropout)
-            loss = cross_entropy(self.model, states, labels, settings.label_smoothing)
+            smoothing, focus = settings.label_smoothing, settings.focus or 0
+            loss = cross_entropy(self.model, states, labels, smoothing, focus)
         (loss / tokens).backward()
         return loss.detach()
 

@@ -15,11 +15,21 @@ NONE = -1  # a label
 CHUNK = 256  # tokens whose logits exist at once
 
 
-def cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """Summed over `states` [tokens, width] and `labels` [tokens]. Some may be NONE."""
+def focused(losses: Tensor, focus: float) -> Tensor:
+    """The loss whose gradient a `focus` gives (Zhang and Sabuncu's generalised cross-entropy)."""
+    return -torch.expm1(-focus * losses) / focus if focus else losses
+
+
+def cross_entropy(
+    model: Transformer, states: Tensor, labels: Tensor, smoothing: float, focus: float
+) -> Tensor:
+    """Summed over `states` [tokens, width] and `labels` [tokens]. Some may be NONE.
+
+    In the gradient alone, each token weighs its label's probability to the power of `focus`.
+    """
     if sparse.pays(states):
         wanted = labels != NONE
-        return _with_sparse_gradient(model, states[wanted], labels[wanted], smoothing)
+        return _with_sparse_gradient(model, states[wanted], labels[wanted], smoothing, focus)
     table: Tensor = model.table("output")
     bias: Tensor | None = model.output_bias
     words, spare = len(table), -len(table) % 16
@@ -30,13 +40,15 @@ def cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing:
     with torch.autocast(logits.device.type, enabled=False):  # it would copy them all to fp32
         likely = logits.log_softmax(1)
         losses = -likely.gather(1, labels.clamp(min=0)[:, None])[:, 0].float()
+        weights = (-focus * losses.detach()).exp()
         if smoothing:
             losses = losses.lerp(-likely[:, :words].mean(1, dtype=torch.float32), smoothing)
+        losses = losses.detach().lerp(losses, weights)
     return losses.where(labels != NONE, 0).sum()
 
 
 def _with_sparse_gradient(
-    model: Transformer, states: Tensor, labels: Tensor, smoothing: float
+    model: Transformer, states: Tensor, labels: Tensor, smoothing: float, focus: float
 ) -> Tensor:
     """The exact loss. Its gradient is exact for each token's label and likely words.
 
@@ -46,7 +58,7 @@ def _with_sparse_gradient(
     table, bias = model.table("output"), model.output_bias
     words = len(table)
     loss, by_word = states.new_zeros(()), states.new_zeros(words)
-    cells, likely, by_token = [], [], []
+    cells, likely, by_token, weights = [], [], [], []
     with torch.no_grad():
         for first in range(0, len(states), CHUNK):
             logits = model.logits(states[first : first + CHUNK])
@@ -66,12 +78,15 @@ def _with_sparse_gradient(
             cells.append(kept + first * words)
             probabilities.view(-1).index_fill_(0, kept, 0)
             by_token.append(probabilities.sum(1))
-            by_word += probabilities.sum(0)
+            weights.append(of_label[:, 0] ** focus)
+            by_word += weights[-1] @ probabilities
         pattern, values = sparse.Pattern(torch.cat(cells), len(states), words), torch.cat(likely)
         # d loss / d logits = `values` on the pattern + token_factors @ word_factors
         rest, even = by_word / by_word.sum().clamp(min=1e-20), torch.full_like(by_word, 1 / words)
         word_factors = torch.stack([rest, even])  # [2, words]
         token_factors = F.pad(torch.cat(by_token)[:, None], (0, 1), value=-smoothing)  # [tokens, 2]
+        values *= torch.cat(weights)[pattern.rows]
+        token_factors *= torch.cat(weights)[:, None]
     return _KnownSlope.apply(
         loss, (pattern, values, token_factors, word_factors), states, table, bias
     )

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Rate = Annotated[float, Field(gt=0, le=10)]
 EPOCHS = 2
+FOCUS = 0.3  # beside a memory, which keeps what is surprising; in the weights it is mostly noise
 Precision = Literal["auto", "fp32", "bf16"]
 
 
@@ -49,6 +50,8 @@ class Training(Part):
     """On embeddings, attention weights, feed-forward activations and each block's output."""
     label_smoothing: Fraction = 0.0
     """Share of the target's probability that is spread over the vocabulary."""
+    focus: Fraction | None = None
+    """A token weighs its probability to this power. Unset, 0.3 for stages beside a memory, or 0."""
 
 
 class Stages(Training):

@@ -15,11 +15,11 @@ from trainer.memory.mixer import upgraded
 from trainer.memory.recall import recall
 from trainer.memory.store import Store
 from trainer.reading import read
-from trainer.settings import Decoding, Gate, Memory, Online, Parts, Stages
+from trainer.settings import FOCUS, Decoding, Gate, Memory, Online, Parts, Stages
 from trainer.standing import Ledger
 
 STAGES = Stages(learning_rate=2e-3, epochs=2, batch_tokens=100)
-HYBRID = {"memory": Memory(), "stages": STAGES, "gate": Gate()}
+HYBRID = {"memory": Memory(), "stages": STAGES.model_copy(update={"focus": FOCUS}), "gate": Gate()}
 PROBE = toy.pairs(60, seed=9)
 
 
@@ -162,8 +162,9 @@ def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator,
     assert loop.bleu() > frozen + 20
 
 
-def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translator):
-    wild = STAGES.model_copy(update={"learning_rate": 0.2})
+@pytest.mark.parametrize("focus", [0, FOCUS])
+def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translator, focus):
+    wild = STAGES.model_copy(update={"learning_rate": 0.2, "focus": focus})
     loop, pairs = Loop(toy_translator, stages=wild, gate=Gate()), toy.pairs(750)
     frozen = loop.bleu()
     loop.feed(pairs[:150])
@@ -217,7 +218,8 @@ def test_a_runs_first_pair_is_withdrawn_from_when_the_run_shows(toy_translator, 
     assert loop.adapter.serve([short[0]]) == [short[1]]
 
 
-def test_small_declines_do_not_add_up(toy_translator):
+@pytest.mark.parametrize("focus", [0, FOCUS])
+def test_small_declines_do_not_add_up(toy_translator, focus):
     loop = Loop(toy_translator, memory=Memory(sentences=0))
     loop.feed(toy.pairs(200, toy.OLD, seed=2))
     held, ledger, serving = loop.adapter.past.lessons(0, 200), Ledger(), toy_translator
@@ -226,8 +228,8 @@ def test_small_declines_do_not_add_up(toy_translator):
     for _ in range(40):
         for weight in drifting.model.parameters():
             weight.data *= 0.99
-        models = drifting.copy(), serving, toy_translator
-        if gate.judge(gate.Trial([], [], held, []), models, ledger, Gate()).kind == "promoted":
+        trial, models = gate.Trial([], [], held, []), (drifting.copy(), serving, toy_translator)
+        if gate.judge(trial, models, ledger, Gate(), focus).kind == "promoted":
             serving = models[0]
     pairs = [(entry.source, entry.target) for entry in held]
     base, kept, drifted = (

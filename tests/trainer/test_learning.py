@@ -1,9 +1,11 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
 from tests.support import oracles, toy
 from trainer import formats, gradients, graphs, layers, search, sparse
 from trainer.learning import Learner
+from trainer.loss import focused
 from trainer.packing import fill_batches
 from trainer.settings import Online, Stages
 
@@ -24,17 +26,29 @@ def gradient_step(translator, pairs, **settings):
     return outcome, torch.cat([(old - new[: len(old)]).flatten() for new, old in steps]).detach()
 
 
-@pytest.mark.parametrize("smoothing", [0, 0.1])
-def test_a_cpus_shortcuts_give_the_plain_gradient(toy_translator, monkeypatch, smoothing):
+@pytest.mark.parametrize("loss", [{}, {"label_smoothing": 0.1}, {"focus": 0.5}])
+def test_a_cpus_shortcuts_give_the_plain_gradient(toy_translator, monkeypatch, loss):
     monkeypatch.setattr(layers, "SPARSE_BELOW", 1.1)
     monkeypatch.setattr(layers, "LARGE", 0)
     monkeypatch.setattr(layers, "FEW_ROWS", 10_000)
     monkeypatch.setattr("trainer.loss.CHUNK", 50)
-    fast, fast_gradient = gradient_step(toy_translator, PAIRS, label_smoothing=smoothing)
+    fast, fast_gradient = gradient_step(toy_translator, PAIRS, **loss)
     monkeypatch.setattr(sparse, "pays", lambda x: False)
-    plain, gradient = gradient_step(toy_translator, PAIRS, label_smoothing=smoothing)
+    plain, gradient = gradient_step(toy_translator, PAIRS, **loss)
     assert fast.loss == pytest.approx(plain.loss, rel=1e-5)
     assert (fast_gradient - gradient).norm() < 1e-3 * gradient.norm()
+
+
+def test_a_focus_follows_the_loss_that_the_gate_judges_by(toy_translator, monkeypatch):
+    def by_definition(model, states, labels, *settings):
+        return focused(F.cross_entropy(model.logits(states), labels, reduction="none"), 0.5).sum()
+
+    plain, _ = gradient_step(toy_translator, PAIRS)
+    outcome, gradient = gradient_step(toy_translator, PAIRS, focus=0.5)
+    assert outcome.loss == plain.loss
+    monkeypatch.setattr(gradients, "cross_entropy", by_definition)
+    _, expected = gradient_step(toy_translator, PAIRS)
+    assert (gradient - expected).norm() < 1e-3 * expected.norm()
 
 
 def test_the_sparse_gradient_of_t5_small_is_close_to_that_of_transformers():
