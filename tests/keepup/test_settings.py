@@ -24,6 +24,12 @@ def test_options_beat_set_which_beats_variables_and_then_the_file(tmp_path, monk
     assert stages.betas == (0.5, 0.6)
 
 
+def test_stages_have_a_focus_only_beside_a_memory_and_unless_it_is_set():
+    cases = [], ["stages.focus=0"], ["strategy=stages"], ["strategy=stages", "stages.focus=0.5"]
+    found = [validated(given(None, case, {})).parts.stages.focus or 0 for case in cases]
+    assert found == [0.3, 0, 0, 0.5]
+
+
 def test_an_unknown_key_is_an_error_wherever_it_is_given(tmp_path, monkeypatch):
     (file := tmp_path / "settings.toml").write_text("[online]\noptimiser = 'sgd'")
     with pytest.raises(RunError, match=r"settings\.toml: .* did you mean online\.optimizer"):

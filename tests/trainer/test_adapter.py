@@ -41,8 +41,8 @@ class Loop:
             self.verdicts.append(self.adapter.consolidate()[1])
         return outputs
 
-    def bleu(self):
-        return bleu(self.adapter.serve([source for source, _ in PROBE]), PROBE)
+    def bleu(self, probe=PROBE):
+        return bleu(self.adapter.serve([source for source, _ in probe]), probe)
 
 
 def bleu(outputs, pairs):
@@ -183,7 +183,8 @@ def test_500_wrong_pairs_are_set_aside_and_cost_at_most_one_bleu(toy_translator,
     loop = Loop(toy_translator, **HYBRID)
     loop.feed(toy.pairs(300))
     assert sum(map(bool, loop.doubts)) <= 6
-    before, clean = loop.adapter.promoted, loop.bleu()
+    probe = toy.pairs(400, seed=9)  # among 60, one changed sentence can be a whole point
+    before, clean = loop.adapter.promoted, loop.bleu(probe)
     sources, targets = zip(*toy.pairs(500, seed=4), strict=True)
     wrong = {
         "shuffled": (sources, random.Random(0).sample(targets, len(targets))),
@@ -193,7 +194,7 @@ def test_500_wrong_pairs_are_set_aside_and_cost_at_most_one_bleu(toy_translator,
     loop.feed(list(zip(*wrong, strict=True)))
     assert sum(map(bool, loop.doubts[300:])) > 490
     assert loop.adapter.promoted is before
-    assert loop.bleu() >= clean - 1
+    assert loop.bleu(probe) >= clean - 1
     asked = [source for source, _ in PROBE] + list(wrong[0][:30])
     recalled = {
         m.entry.ordinal for s in asked for m in recall(s, loop.adapter.past, Memory()).matches
