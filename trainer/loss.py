@@ -74,19 +74,20 @@ def _with_sparse_gradient(
                 kept = sparse.cells_above(probabilities, floor)
                 if len(kept) <= MOST_LIKELY * len(wanted):
                     break
-            likely.append(probabilities.scatter_(1, wanted, of_label - (1 - smoothing)).take(kept))
+            probabilities.scatter_(1, wanted, of_label - (1 - smoothing))
+            weights.append(of_label[:, 0] ** focus)
+            if focus:
+                probabilities *= weights[-1][:, None]
+            likely.append(probabilities.take(kept))
             cells.append(kept + first * words)
             probabilities.view(-1).index_fill_(0, kept, 0)
             by_token.append(probabilities.sum(1))
-            weights.append(of_label[:, 0] ** focus)
-            by_word += weights[-1] @ probabilities
+            by_word += probabilities.sum(0)
         pattern, values = sparse.Pattern(torch.cat(cells), len(states), words), torch.cat(likely)
-        # d loss / d logits = `values` on the pattern + token_factors @ word_factors
+        # d loss / d logits = `values` on the pattern + token_factors [tokens, 2] @ word_factors
         rest, even = by_word / by_word.sum().clamp(min=1e-20), torch.full_like(by_word, 1 / words)
         word_factors = torch.stack([rest, even])  # [2, words]
-        token_factors = F.pad(torch.cat(by_token)[:, None], (0, 1), value=-smoothing)  # [tokens, 2]
-        values *= torch.cat(weights)[pattern.rows]
-        token_factors *= torch.cat(weights)[:, None]
+        token_factors = torch.stack([torch.cat(by_token), -smoothing * torch.cat(weights)], 1)
     return _KnownSlope.apply(
         loss, (pattern, values, token_factors, word_factors), states, table, bias
     )
