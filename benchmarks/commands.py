@@ -42,7 +42,7 @@ def tiny_model(folder, rows):
     import transformers
 
     from trainer import formats
-    from trainer.learning import Learner
+    from trainer.learning.updates import Updater
     from trainer.settings import Stages
 
     texts = (text for row in rows for text in (row.source, row.target))
@@ -62,13 +62,13 @@ def tiny_model(folder, rows):
     # An untrained model never stops. This one has a sentence, and ends any other at once.
     pairs = [(row.source[:30], "Je suis pour.") for row in rows[:1000]]
     pairs += [(row.source[:30], row.target[-i % 9 :][:4]) for i, row in enumerate(rows[:800])]
-    Learner(translator).learn_stage(pairs, Stages(learning_rate=1e-2, epochs=6, batch_tokens=400))
+    Updater(translator).learn_stage(pairs, Stages(learning_rate=1e-2, epochs=6, batch_tokens=400))
     formats.huggingface.save(translator, folder)
 
 
 def write_inputs(folder, rows):
     """The same pairs in every format."""
-    from producers.tmx import as_tmx
+    from producers.cat.tmx import as_tmx
 
     def write(name, *parts):
         (folder / name).write_text("".join(parts), "utf-8")
@@ -100,7 +100,7 @@ def write_inputs(folder, rows):
 
 
 def prepare(folder, options, size):
-    from keepup.inputs import fit_rows
+    from keepup.run.inputs import fit_rows
     from producers.replay import Selection
 
     rows = list(islice(fit_rows(Selection(options.files), PAIR), READ_MORE * size + 3000))
@@ -113,14 +113,14 @@ def prepare(folder, options, size):
 
 
 def bare_loop(model, strategy, stage, size):
-    from keepup import models
-    from keepup.settings import validated
+    from keepup.run import models
+    from keepup.run.settings import validated
     from producers.replay import Selection
-    from trainer.adapter import Adapter, Lesson
+    from trainer.learner import Learner, Lesson
     from trainer.memory.store import Store
 
     settings = validated({"pair": "en-fr", "model": model, "strategy": strategy, "stage": stage})
-    adapter = Adapter(models.placed(models.named_model(settings), settings), settings.plan, Store())
+    adapter = Learner(models.placed(models.named_model(settings), settings), settings.plan, Store())
     rows = Selection([Path("a.tsv")], limit=int(size)).rows(PAIR)
     while whole := [Lesson(r.id, r.source, r.target) for r in islice(rows, settings.stage)]:
         step = settings.rule.updates or len(whole)

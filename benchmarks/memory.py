@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from producers.files import read_rows
+from trainer.learning.state import LearnerState
 from trainer.memory.recall import recall
 from trainer.memory.store import Entry, Store
 from trainer.settings import Memory
-from trainer.standing import Standing
 
 
 def main(args):
@@ -32,7 +32,7 @@ def main(args):
         store.close()
         each = (time.process_time() - started) / args.size * 1000
         print(f"{args.size:,} pairs: {each:.2f} ms to add one, {file.stat().st_size >> 20} MB")
-        past, seconds = Standing(count=args.size).past(Store(file)), []
+        past, seconds = LearnerState(count=args.size).past(Store(file)), []
         for row in islice(rows, 1000):
             started = time.perf_counter()
             _ = past.repeat(row.source) or recall(row.source, past, Memory())

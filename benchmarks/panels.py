@@ -14,10 +14,11 @@ import psycopg
 from as_grafana import Opened
 from sqlalchemy import BigInteger, Double, text
 
-from consumers import database, rollups, tables
-from consumers.queries import Results
-from dashboards import answers, panels
+from consumers.recorder import database, rollups, tables
+from consumers.recorder.queries import Results
+from dashboards import panels
 from dashboards.alerts import ALERTS
+from dashboards.page import answers
 
 STREAM, STAGE, TERMS, SENTENCE = "long", 3000, 600, "word " * 24
 MOMENT = {

@@ -20,7 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from keepup.process import guarded
+from keepup.run.process import guarded
 from producers.replay import Feed, Selection, Spool
 from streams.connection import Connection, Security
 from streams.cutting import Batch, Cutter, Rule, last_batch

@@ -13,14 +13,14 @@ import torch
 
 from producers.files import read_rows
 from trainer import formats
+from trainer.forced import read
+from trainer.learning.state import LearnerState
 from trainer.memory import traces
 from trainer.memory.mixer import PRIOR, Mixer
 from trainer.memory.neighbours import Evidence, Neighbours
 from trainer.memory.recall import recall
 from trainer.memory.store import Entry, Store
-from trainer.reading import read
 from trainer.settings import Memory
-from trainer.standing import Standing
 
 PAIR = ("en", "fr")
 STEPS, BATCH, RATE = 5000, 256, 4e-3
@@ -35,7 +35,7 @@ def examples(translator, pairs):
         for ordinal, (pair, reading) in enumerate(
             zip(some, read(translator, some), strict=True), first
         ):
-            past = Standing(count=ordinal).past(store)
+            past = LearnerState(count=ordinal).past(store)
             # Every memory begins empty, so some sentences are also seen with only the last few.
             young = past.between(ordinal - int(300 ** chooser.random()), ordinal)
             for seen in (past, young) if ordinal % 2 else (past,):

@@ -22,12 +22,12 @@ from statistics import mean
 
 from gains import corrected_uses, found_terms, gain
 
-from consumers.terms import Terms
-from keepup.run import Run
-from keepup.status import status
+from consumers.learner.terms import Terms
+from keepup.run.folder import Run
+from keepup.run.status import status
 from producers.files import read_rows
 from producers.terms import read_terms
-from trainer.sentences import sentences
+from trainer.text.sentences import sentences
 
 CELLS = {
     "hybrid": [],

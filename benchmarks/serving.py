@@ -23,8 +23,8 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from keepup.inputs import fit_rows
-from keepup.run import Run
+from keepup.run.folder import Run
+from keepup.run.inputs import fit_rows
 from producers.replay import Selection
 from streams.segments import parse
 

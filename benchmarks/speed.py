@@ -24,8 +24,8 @@ from systems import BATCH_TOKENS, PAIR, SYSTEMS
 
 from producers.files import read_rows
 from trainer import formats
-from trainer.architecture import Architecture
-from trainer.model import Transformer
+from trainer.engine.architecture import Architecture
+from trainer.engine.transformer import Transformer
 
 SIZES = {"base": (512, 8, 2048), "big": (1024, 16, 4096)}  # width, heads, inner width
 PAPERS = (
@@ -78,7 +78,7 @@ def base_model(args):
                 "bias" not in name
             )
         weights["output_bias"][translator.rules.end] = -100  # see LENGTH_RATIO
-        translator.model = Transformer(arch, weights)
+        translator.network = Transformer(arch, weights)
     return translator
 
 

@@ -8,10 +8,11 @@ from functools import partial, wraps
 import torch
 import torch._dynamo  # the first optimiser imports it; that is start-up
 
-from trainer import formats, hardware, search
+from trainer import formats
+from trainer.engine import hardware, search
+from trainer.engine.packing import fill_batches
 from trainer.formats import native
-from trainer.learning import Learner
-from trainer.packing import fill_batches
+from trainer.learning.updates import Updater
 from trainer.settings import Online, Stages
 
 PAIR = ("en", "fr")
@@ -40,27 +41,27 @@ def timed(method):
 class Keepup:
     def __init__(self, folder, args):
         self.folder, self.args = folder, args
-        self.learner = Learner(formats.load(str(folder / "base.pt"), PAIR).place())
+        self.learner = Updater(formats.load(str(folder / "base.pt"), PAIR).place())
         if args.random:
             search.longest_output = lambda source: int(LENGTH_RATIO * len(source) + 5)
-        self.learner.translator.translate(["Order."])
-        Learner(self.learner.translator.copy()).learn_stage(WARM_UP, Stages(epochs=1))
+        self.learner.model.translate(["Order."])
+        Updater(self.learner.model.copy()).learn_stage(WARM_UP, Stages(epochs=1))
 
     @timed
     def translate(self, sources, singly):
         groups = [[source] for source in sources] if singly else [sources]
-        self.outputs = [o for group in groups for o in self.learner.translator.translate(group)]
+        self.outputs = [o for group in groups for o in self.learner.model.translate(group)]
 
     @timed
     def train(self, pairs):
         args = self.args
         settings = Stages(learning_rate=RATE, batch_tokens=args.batch, epochs=args.epochs)
         self.learner.learn_stage(pairs, settings, args.seed)
-        native.save(self.learner.translator, self.folder)
+        native.save(self.learner.model, self.folder)
 
     @timed
     def prepare(self):
-        with self.learner.translator.inference():
+        with self.learner.model.inference():
             pass
 
     @timed
@@ -88,9 +89,7 @@ class Transformers:
         self.tokenizer.save_pretrained(folder / "trained")
         self.prepare()
         threads = torch.get_num_threads()
-        self.for_one = ctranslate2.Translator(
-            str(folder / "ct2"), self.device, intra_threads=threads
-        )
+        self.for_one = ctranslate2.Model(str(folder / "ct2"), self.device, intra_threads=threads)
         self.translate(["Order."], True)
 
     @timed
@@ -101,7 +100,7 @@ class Transformers:
         converted = converter.convert(str(self.folder / "ct2"), quantization="int8", force=True)
         # A thread for each batch is quicker than all threads on one.
         workers = 1 if GPU else torch.get_num_threads()
-        self.engine = ctranslate2.Translator(
+        self.engine = ctranslate2.Model(
             converted, self.device, inter_threads=workers, intra_threads=1
         )
 

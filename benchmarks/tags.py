@@ -12,8 +12,8 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from keepup.inputs import fit_rows
-from keepup.web.tags import Marked, translate_marked
+from keepup.run.inputs import fit_rows
+from keepup.server.tags import Marked, translate_marked
 from producers.replay import Selection
 from producers.terms import read_terms
 from trainer import formats

@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import make_url
 
 from dashboards.alerts import ALERTS, Alert
-from dashboards.grafana import SOURCE, Json, dashboards, target
+from dashboards.grafana.dashboards import SOURCE, Json, dashboards, target
 
 FOLDER = Path(__file__).with_name("provisioning")
 NAME = "keepup"  # of Grafana's folder, data source and group of rules

@@ -7,7 +7,7 @@ viewer asks for; and `age(column)`, the seconds since that moment.
 import re
 from collections.abc import Callable, Sequence
 
-from consumers.tables import BLOCK_SIZES, COUNTS
+from consumers.recorder.tables import BLOCK_SIZES, COUNTS
 
 IN_RANGE = "IN_RANGE"
 WINDOWS = 30  # about so many points on a line, however long the stream

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from keepup.settings import keys
+from keepup.run.settings import keys
 from streams.segments import Segment
 
 DOCS = Path(__file__).parent

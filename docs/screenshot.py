@@ -10,9 +10,9 @@ from pathlib import Path
 from fastapi import FastAPI
 from playwright.sync_api import sync_playwright
 
-from keepup.run import Run
-from keepup.watching.page import PATH, router
-from keepup.web.listen import listening
+from keepup.run.folder import Run
+from keepup.server.dashboard.page import PATH, router
+from keepup.server.listen import listening
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run", type=Path)

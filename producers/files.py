@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from producers import times
-from producers.cat import CAT_SUFFIXES, cat_units
+from producers.cat.files import CAT_SUFFIXES, cat_units
 from producers.errors import InputError, logger
-from producers.hansard import LANGUAGES, Edition, Splitter, edition_of, sitting_units
+from producers.hansard.sittings import LANGUAGES, Edition, Splitter, edition_of, sitting_units
 from producers.languages import Pair, is_known, language
 from producers.opening import suffix_of
-from producers.tables import Cells, json_cells, table_cells, text_lines
+from producers.tables.cells import Cells, json_cells, table_cells, text_lines
 from producers.units import Unit
 
 READERS = {

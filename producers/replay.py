@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from producers.errors import InputError
 from producers.files import Row, read_rows, whole
-from producers.hansard import Splitter
+from producers.hansard.sittings import Splitter
 from producers.languages import Pair
 from streams.log import Entry, Log
 from streams.segments import FLUSH, REPLAYED, sitting_day

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from producers.columns import missing_columns, names_a_language
+from producers.cat.tbx import Entry, tbx_entries
 from producers.errors import InputError
 from producers.languages import Pair, language
 from producers.opening import suffix_of
-from producers.tables import HEADER_WITHIN, has_header, table_cells, table_rows, text_lines
-from producers.tbx import Entry, tbx_entries
+from producers.tables.cells import HEADER_WITHIN, has_header, table_cells, table_rows, text_lines
+from producers.tables.columns import missing_columns, names_a_language
 
 Term = tuple[tuple[str, ...], tuple[str, ...]]
 _HEADING = re.compile(r"((source|target)[ _]?)?terme?s?|translations?|traductions?", re.IGNORECASE)

@@ -36,7 +36,7 @@ def toy_model(tmp_path_factory):
 
     from tests.support import oracles
     from trainer import formats
-    from trainer.learning import Learner
+    from trainer.learning.updates import Updater
     from trainer.settings import Stages
 
     folder = tmp_path_factory.mktemp("toy")
@@ -49,12 +49,12 @@ def toy_model(tmp_path_factory):
     )  # fmt: skip
     translator = formats.load(str(path), ("en", "fr"))
     torch.manual_seed(0)
-    for weight in translator.model.parameters():
+    for weight in translator.network.parameters():
         if weight.ndim == 2:
             torch.nn.init.xavier_uniform_(weight)
     for rate in (1e-2, 2e-3):
         settings = Stages(learning_rate=rate, epochs=4, batch_tokens=400, label_smoothing=0.05)
-        Learner(translator).learn_stage(toy.pairs(3000, toy.OLD), settings)
+        Updater(translator).learn_stage(toy.pairs(3000, toy.OLD), settings)
     formats.opennmt.save(translator, folder / "toy.pt")
     return folder / "toy.pt"
 

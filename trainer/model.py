@@ -1,211 +1,193 @@
-"""The one encoder-decoder that every checkpoint format maps onto."""
+"""A model with its vocabularies: text in, text out."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import cast
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer import narrow, sparse
-from trainer.architecture import Architecture, Role
-from trainer.layers import Layer, Memory, Norm, Projection, Sight, dropped, empty, linear, lowered
-from trainer.packing import Ids, Layout, Packed, pack
-from trainer.positions import table_rows
+from trainer.engine import hardware, quantised, search
+from trainer.engine.architecture import Role
+from trainer.engine.packing import Ids, fill_batches
+from trainer.engine.transformer import Transformer
+from trainer.errors import ModelError
+from trainer.settings import Decoding, Precision
+from trainer.text.sentences import LONGEST_PART, joined, parts
+from trainer.text.vocabulary import Vocabulary
 
-Weights = dict[str, Tensor]
-MANY = 8  # sentences
+GREEDY = Decoding()
+Pair = tuple[str, str]
 
 
-def _mask(visible: Tensor) -> Tensor:
-    return lowered(torch.where(visible, 0.0, -torch.inf))
+@dataclass(frozen=True)
+class Origin:
+    """What an export needs from the checkpoint that the model came from."""
 
-
-@dataclass
-class Encoded:
-    """Source sentences, as the decoder's layers see them."""
-
-    mask: Tensor  # [rows, 1, 1, length]
-    memories: list[Memory]
-
-    def select(self, rows: Tensor) -> "Encoded":
-        return Encoded(self.mask[rows], [memory.select(rows) for memory in self.memories])
+    format: Literal["opennmt", "t5", "marian"]
+    pair: tuple[str, str]
+    files: dict[str, Any] = field(default_factory=dict)  # its JSON files, by name
 
 
 @dataclass
-class Said:
-    """What the decoder's layers keep of the earlier steps of a search."""
+class Model:
+    network: Transformer
+    source: Vocabulary
+    target: Vocabulary
+    origin: Origin
+    bf16: bool = False
+    narrow: bool = False  # decodes with narrow copies, which take a moment to make
 
-    memories: list[Memory]
-    step: Tensor  # [1]; a tensor, so that a recorded step can be replayed at the next position
-    span: int = 0  # positions to look at: all up to `step`, and any number after it
+    def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
+        self.network.set_narrow(False)
+        hardware.keep_freed_memory()
+        self.network.to(hardware.choose_device(device))
+        self.bf16 = hardware.uses_bf16(self.network.device, precision)
+        pays = self.network.device.type == "cpu" and self.network.arch.width >= quantised.NARROWEST
+        self.narrow = precision == "auto" and pays and quantised.AVAILABLE
+        return self
 
+    def copy(self) -> Self:
+        """One that can learn without changing this one."""
+        source, target = replace(self.source), replace(self.target)
+        network = deepcopy(self.network)
+        network.set_narrow(False)  # they are this one's
+        return replace(self, network=network, source=source, target=target)
 
-class Stack(nn.Module):
-    def __init__(self, arch: Architecture, depth: int, decoder: bool) -> None:
-        super().__init__()
-        self.arch, self.causal = arch, decoder
-        self.layers = nn.ModuleList(Layer(arch, decoder) for _ in range(depth))
-        self.norm = nn.Identity() if arch.post_norm else Norm(arch)
-        if arch.positions == "absolute":
-            self.sinusoids = nn.Buffer(torch.empty(arch.max_distance, arch.width))
-        shape = {
-            "buckets": (arch.buckets, arch.heads),
-            "relative": (2 * arch.max_distance + 1, arch.head_width),
-        }.get(arch.positions)
-        count = 1 if arch.share_position_table else depth
-        self.position_tables = nn.ParameterList(empty(*shape) for _ in range(count) if shape)
-
-    def forward(
-        self,
-        x: Tensor,
-        layout: Layout,
-        dropout: float = 0.0,
-        source: tuple[Encoded, Layout] | None = None,
-        said: Said | None = None,
-    ) -> Tensor:
-        """Embeddings to states, both [tokens, width]."""
-        arch = self.arch
-        keys = torch.arange(said.span if said else layout.length, device=x.device)
-        queries = said.step if said else keys
-        if arch.scale_embeddings:
-            x = x * arch.width**0.5
-        if arch.positions == "absolute":
-            x = x + self.sinusoids[said.step if said else layout.cells % layout.length]
-        sights = self._sights(layout, queries, keys, said is not None)
-        across = source and self._sight(source[1], queries, source[0].mask, said is not None)
-        x = dropped(x, dropout)
-        for i, layer in enumerate(self.layers):
-            cross = source and (across, source[0].memories[i])
-            x = layer(x, sights[i % len(sights)], said and said.memories[i], cross, dropout)
-        return self.norm(x)
-
-    def _sights(self, layout: Layout, queries: Tensor, keys: Tensor, step: bool) -> list[Sight]:
-        """One for each position table."""
-        distance = keys - queries[:, None]  # [queries, keys]
-        mask = _mask((distance <= 0)[None, None] if self.causal else layout.filled[:, None, None])
-        sight = self._sight(layout, queries, mask, step)
-        if not self.position_tables:
-            return [sight]
-        rows = table_rows(self.arch, distance, self.causal)
-        # Not table[rows], whose gradient adds up in no fixed order.
-        learned = [F.embedding(rows, table) for table in self.position_tables]
-        if self.arch.positions == "relative":
-            return [replace(sight, offsets=offsets) for offsets in learned]
-        biases = (bias.permute(2, 0, 1).contiguous() for bias in learned)  # [heads, queries, keys]
-        return [replace(sight, mask=lowered(mask + bias)) for bias in biases]
-
-    def _sight(self, layout: Layout, queries: Tensor, mask: Tensor, step: bool) -> Sight:
-        """A step of many sentences on a CPU is bound by reading keys, half of them padding."""
-        if not (step and layout.length == 1 and layout.rows >= MANY and sparse.pays(mask)):
-            return Sight(layout, queries, mask)
-        visible = (mask[:, :, 0] == 0) & layout.filled[:, :, None]  # [rows, 1, keys]
-        cells = sparse.cells_above(visible.expand(-1, self.arch.heads, -1), 0)
-        seen = sparse.Pattern(cells, layout.rows * self.arch.heads, mask.shape[3])
-        seen.columns = cells  # each row and head has keys of its own
-        return Sight(layout, queries, mask, seen=seen)
-
-
-class Transformer(nn.Module):
-    def __init__(self, arch: Architecture, weights: Weights) -> None:
-        super().__init__()
-        self.arch = arch
-        self.encoder = Stack(arch, arch.encoder_layers, decoder=False)
-        self.decoder = Stack(arch, arch.decoder_layers, decoder=True)
-        self.tables = nn.ParameterDict()
-        for role in ("source", "target", "output"):
-            if arch.table_of(role) == role:
-                self.tables[role] = empty(len(weights.get(f"tables.{role}", ())), arch.width)
-        self.output_bias = empty(len(self.table("output"))) if arch.output_bias else None
-        self._output_copy: narrow.Product | None = None
-        # Copied into fresh memory: alignment decides the order of sums, and so the last bits.
-        if weights:
-            self.load_state_dict(weights)
-
-    @property
-    def device(self) -> torch.device:
-        return self.table("source").device
-
-    def table(self, role: Role) -> nn.Parameter:
-        """[vocabulary, width]"""
-        return self.tables[self.arch.table_of(role)]
-
-    @torch.no_grad()
-    def typical_weight(self) -> float:
-        """The median, over the layers' matrices, of their root mean square."""
-        layers = [*self.encoder.layers.parameters(), *self.decoder.layers.parameters()]
-        return float(
-            torch.stack([w.square().mean() for w in layers if w.ndim == 2]).median().sqrt()
-        )
-
-    @torch.no_grad()
-    def set_narrow(self, wanted: bool) -> None:
-        """Makes the copies that decoding reads, or drops them before the weights change."""
-        if wanted == (self._output_copy is not None):
-            return
-        for part in (part for module in self.modules() for part in vars(module).values()):
-            if isinstance(part, Projection):
-                part.set_narrow(wanted)
-        *_, norm = (module for module in self.decoder.modules() if isinstance(module, Norm))
-        output = self.table("output"), self.output_bias, norm.weight
-        self._output_copy = narrow.of_output(*output) if wanted else None
-
-    def encode(self, sources: Packed, dropout: float = 0.0) -> Encoded:
-        tokens, layout = sources
-        states = lowered(self.encoder(self._embed(tokens, "source"), layout, dropout))
-        layers = cast(list[Layer], self.decoder.layers)
-        memories = [layer.cross.remember(states, layout) for layer in layers]
-        return Encoded(_mask(layout.filled[:, None, None]), memories)
-
-    def decode(
-        self,
-        tokens: Tensor,
-        layout: Layout,
-        source: tuple[Encoded, Layout],
-        dropout: float = 0.0,
-        said: Said | None = None,
-    ) -> Tensor:
-        """[tokens] -> [tokens, width]. `source` lays the same tokens out by source sentence."""
-        states = self.decoder(self._embed(tokens, "target"), layout, dropout, source, said)
-        return states * self.arch.width**-0.5 if self.arch.scale_output else states
-
-    def forward(self, sources: Sequence[Ids], inputs: Sequence[Ids], dropout: float = 0) -> Tensor:
-        """The decoder's state after each of its inputs, [tokens, width]."""
-        return self.states(pack(sources, self.device), pack(inputs, self.device), dropout)
-
-    def states(self, sources: Packed, inputs: Packed, dropout: float) -> Tensor:
-        return self.decode(*inputs, (self.encode(sources, dropout), inputs[1]), dropout)
+    def autocast(self) -> torch.autocast:
+        """Arithmetic in bf16 where chosen. Weights stay fp32, in which small updates survive."""
+        return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.bf16)
 
     @contextmanager
-    def keys(self) -> Iterator[list[Tensor]]:
-        """Gives a list that gains the last feed-forward block's input at each pass."""
-        keys: list[Tensor] = []
-        block = self.decoder.layers[-1].get_submodule("feed_forward")
-        with block.register_forward_pre_hook(lambda _, inputs: keys.append(inputs[0].float())):
-            yield keys
+    def inference(self) -> Iterator[None]:
+        self.network.set_narrow(self.narrow)
+        bf16 = self.bf16 and not self.narrow
+        # Inference mode would keep autocast from caching its bf16 copies of the weights.
+        with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
+            yield
 
-    def logits(self, states: Tensor) -> Tensor:
-        if self._output_copy:
-            return self._output_copy(states)
-        return linear(states, self.table("output"), self.output_bias)
+    @property
+    def rules(self) -> search.Rules:
+        ids = self.target.ids
+        end = ids[self.target.suffix[-1]]
+        banned = [ids[piece] for piece in self.target.reserved if ids[piece] != end]
+        return search.Rules([ids[piece] for piece in self.target.prefix], end, banned)
 
-    def _embed(self, tokens: Tensor, role: Role) -> Tensor:
-        table = self.table(role)
-        if not (table.is_cpu and torch.is_grad_enabled()):
-            return F.embedding(tokens, table)
-        rows = F.embedding(tokens, table.detach())
+    def translate(self, texts: Sequence[str], decoding: Decoding = GREEDY) -> list[str]:
+        split = [self.parts(text, decoding) for text in texts]
+        unique = list(dict.fromkeys(p.strip() for each in split for p in each if p.strip()))
+        outputs = dict(zip(unique, self.translate_parts(unique, decoding), strict=True))
+        return [joined(each, [outputs.get(p.strip(), "") for p in each]) for each in split]
 
-        def add_gradient(gradient: Tensor) -> None:
-            if table.grad is None:
-                table.grad = torch.zeros_like(table)
-            table.grad.index_add_(0, tokens, gradient)
+    def parts(self, text: str, decoding: Decoding) -> list[str]:
+        longest = min(LONGEST_PART, self.network.arch.longest_sequence // 2)
+        return parts(text, lambda x: len(self.split_source(x)), decoding.split_tokens, longest)
 
-        # Autograd would copy the whole table for each look-up.
-        rows.requires_grad_().register_hook(add_gradient)
-        return rows
+    def translate_parts(
+        self,
+        texts: Sequence[str],
+        decoding: Decoding,
+        advisor: search.LogitsProcessor | None = None,
+    ) -> list[str]:
+        # A text with nothing to read stands in as one unknown piece, and its output is dropped.
+        pieces = [self.split_source(text) for text in texts]
+        sources = [self.source.frame(each or [self.source.unknown]) for each in pieces]
+        found, spare = self.search(sources, decoding, advisor), advisor.spare if advisor else ()
+        return [self.target.text(i, spare) if p else "" for p, i in zip(pieces, found, strict=True)]
+
+    def split_source(self, text: str) -> list[str]:
+        """Kinds of space matter in what we write, not in what we read."""
+        return self.source.split(" ".join(text.split()))
+
+    def split_target(self, text: str) -> list[str]:
+        return self.target.split(re.sub(r"[ \t\r\n]+", " ", text))
+
+    def split_pairs(
+        self, pairs: Sequence[Pair], longest: int
+    ) -> list[tuple[list[str], list[str]] | None]:
+        """None for a pair with more than `longest` tokens on a side, or than the model takes."""
+        frame = max(len(side.prefix) + len(side.suffix) for side in (self.source, self.target))
+        longest = min(longest, self.network.arch.longest_sequence - frame)
+        split = [(self.split_source(source), self.split_target(target)) for source, target in pairs]
+        return [pair if max(map(len, pair)) <= longest else None for pair in split]
+
+    def search(
+        self,
+        sources: Sequence[Ids],
+        decoding: Decoding = GREEDY,
+        advisor: search.LogitsProcessor | None = None,
+    ) -> list[list[int]]:
+        if not sources:
+            return []
+        lengths = [len(source) for source in sources]
+        order = sorted(range(len(sources)), key=lengths.__getitem__)
+        outputs: dict[int, list[int]] = {}
+        budget = decoding.batch_tokens // decoding.beam
+        pending = list(fill_batches(order, lengths, budget, padded=True))
+        with self.inference():
+            while pending:
+                batch = pending.pop()
+                work = self.network, [sources[index] for index in batch], self.rules
+                advice = advisor and advisor.select(batch)
+                try:
+                    if decoding.beam == 1:
+                        found = search.greedy(*work, advice)
+                    else:
+                        found = search.beam_search(*work, decoding.beam, advice)
+                except torch.OutOfMemoryError as error:
+                    if len(batch) == 1:
+                        raise ModelError(hardware.TOO_SMALL) from error
+                    pending += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+                else:
+                    outputs.update(zip(batch, found, strict=True))
+        return [outputs[index] for index in range(len(sources))]
+
+    @torch.no_grad()
+    def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
+        """Gives each piece that the model lacks an id and rows. Says whether there were any."""
+        network = self.network
+        network.set_narrow(False)
+        sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
+            ([self.source], source_pieces, ("source",)),
+            ([self.target], target_pieces, ("target", "output")),
+        ]
+        if network.arch.share_embeddings:
+            sides = [([self.source, self.target], source_pieces + target_pieces, sides[1][2])]
+        grew = False
+        for vocabularies, pieces, roles in sides:
+            if new := vocabularies[0].missing(pieces):
+                grew = True
+                for name in {network.arch.table_of(role) for role in roles}:
+                    network.tables[name] = _with_rows(network.tables[name], vocabularies[0], new)
+                if "output" in roles and network.output_bias is not None:
+                    network.output_bias = _with_rows(network.output_bias, vocabularies[0], new)
+                for vocabulary in vocabularies:
+                    vocabulary.add(new)
+        return grew
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for name, tensor in sorted(self.network.state_dict().items()):
+            digest.update(name.encode())
+            digest.update(tensor.cpu().numpy().data)
+        return digest.hexdigest()
 
 
-def weight_names(arch: Architecture) -> list[str]:
-    return list(Transformer(arch, {}).state_dict())
+def _with_rows(table: Tensor, vocabulary: Vocabulary, pieces: list[str]) -> nn.Parameter:
+    """New rows start near <unk>'s, which stood for these characters when the model was trained.
+
+    Each leans towards its character's relatives and a random row of its own, which tell it from
+    the others. Being a mean, it does not win where neither <unk> nor a relative would have.
+    """
+    mean, spread, rows = table.mean(0), table.std(0), []
+    unknown = table[vocabulary.ids[vocabulary.unknown]]
+    for piece in pieces:
+        seed = int.from_bytes(hashlib.sha256(piece.encode()).digest()[:4])
+        noise = torch.randn(mean.shape, generator=torch.Generator().manual_seed(seed)).to(mean)
+        own = torch.cat([table[vocabulary.relatives(piece)], (mean + noise * spread)[None]])
+        rows.append(unknown.lerp(own.mean(0), 0.25))
+    return nn.Parameter(torch.cat([table, torch.stack(rows)]))

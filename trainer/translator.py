@@ -1,190 +1,95 @@
-"""A model with its vocabularies: text in, text out."""
+"""The system as it is served: a model, its memory, and the base for text that is foreign to it."""
 
-import hashlib
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor, nn
 
-from trainer import hardware, narrow, search
-from trainer.architecture import Role
-from trainer.errors import ModelError
-from trainer.model import Transformer
-from trainer.packing import Ids, fill_batches
-from trainer.sentences import LONGEST_PART, joined, parts
-from trainer.settings import Decoding, Precision
-from trainer.vocabulary import Vocabulary
+from trainer.learning.filters import is_wild
+from trainer.learning.state import LearnerState
+from trainer.memory.mixer import Mixer
+from trainer.memory.neighbours import Neighbours
+from trainer.memory.processor import MemoryProcessor
+from trainer.memory.recall import Recall, recall
+from trainer.memory.store import words
+from trainer.memory.view import MemoryView
+from trainer.model import Model
+from trainer.settings import Parts
+from trainer.text.sentences import joined
 
-GREEDY = Decoding()
-Pair = tuple[str, str]
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What an export needs from the checkpoint that the model came from."""
-
-    format: Literal["opennmt", "t5", "marian"]
-    pair: tuple[str, str]
-    files: dict[str, Any] = field(default_factory=dict)  # its JSON files, by name
+Translate = Callable[[list[str]], list[str]]
+Consulted = Callable[[Neighbours, dict[int, int]], None]  # each whole text's place among them
+AT_ONCE = {"cpu": 100, "cuda": 250}  # sources; each holds a few megabytes of keys
 
 
 @dataclass
 class Translator:
-    model: Transformer
-    source: Vocabulary
-    target: Vocabulary
-    origin: Origin
-    bf16: bool = False
-    narrow: bool = False  # decodes with narrow copies, which take a moment to make
+    parts: Parts
+    model: Model
+    mixer: Mixer
+    standing: LearnerState
+    frozen: Translate
+    reread: dict[int, bytes] = field(default_factory=dict)  # traces that the store lacks
 
-    def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
-        self.model.set_narrow(False)
-        hardware.keep_freed_memory()
-        self.model.to(hardware.choose_device(device))
-        self.bf16 = hardware.uses_bf16(self.model.device, precision)
-        pays = self.model.device.type == "cpu" and self.model.arch.width >= narrow.NARROWEST
-        self.narrow = precision == "auto" and pays and narrow.AVAILABLE
-        return self
+    def translate(self, texts: Sequence[str], pasts: Sequence[MemoryView]) -> list[str]:
+        """Each text with what it may see."""
+        return self.translate_recalling(texts, pasts)[0]
 
-    def copy(self) -> Self:
-        """One that can learn without changing this one."""
-        source, target = replace(self.source), replace(self.target)
-        model = deepcopy(self.model)
-        model.set_narrow(False)  # they are this one's
-        return replace(self, model=model, source=source, target=target)
-
-    def autocast(self) -> torch.autocast:
-        """Arithmetic in bf16 where chosen. Weights stay fp32, in which small updates survive."""
-        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16)
-
-    @contextmanager
-    def inference(self) -> Iterator[None]:
-        self.model.set_narrow(self.narrow)
-        bf16 = self.bf16 and not self.narrow
-        # Inference mode would keep autocast from caching its bf16 copies of the weights.
-        with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
-            yield
-
-    @property
-    def rules(self) -> search.Rules:
-        ids = self.target.ids
-        end = ids[self.target.suffix[-1]]
-        banned = [ids[piece] for piece in self.target.reserved if ids[piece] != end]
-        return search.Rules([ids[piece] for piece in self.target.prefix], end, banned)
-
-    def translate(self, texts: Sequence[str], decoding: Decoding = GREEDY) -> list[str]:
-        split = [self.parts(text, decoding) for text in texts]
-        unique = list(dict.fromkeys(p.strip() for each in split for p in each if p.strip()))
-        outputs = dict(zip(unique, self.translate_parts(unique, decoding), strict=True))
-        return [joined(each, [outputs.get(p.strip(), "") for p in each]) for each in split]
-
-    def parts(self, text: str, decoding: Decoding) -> list[str]:
-        longest = min(LONGEST_PART, self.model.arch.longest_sequence // 2)
-        return parts(text, lambda x: len(self.split_source(x)), decoding.split_tokens, longest)
-
-    def translate_parts(
-        self, texts: Sequence[str], decoding: Decoding, advisor: search.Advisor | None = None
-    ) -> list[str]:
-        # A text with nothing to read stands in as one unknown piece, and its output is dropped.
-        pieces = [self.split_source(text) for text in texts]
-        sources = [self.source.frame(each or [self.source.unknown]) for each in pieces]
-        found, spare = self.search(sources, decoding, advisor), advisor.spare if advisor else ()
-        return [self.target.text(i, spare) if p else "" for p, i in zip(pieces, found, strict=True)]
-
-    def split_source(self, text: str) -> list[str]:
-        """Kinds of space matter in what we write, not in what we read."""
-        return self.source.split(" ".join(text.split()))
-
-    def split_target(self, text: str) -> list[str]:
-        return self.target.split(re.sub(r"[ \t\r\n]+", " ", text))
-
-    def split_pairs(
-        self, pairs: Sequence[Pair], longest: int
-    ) -> list[tuple[list[str], list[str]] | None]:
-        """None for a pair with more than `longest` tokens on a side, or than the model takes."""
-        frame = max(len(side.prefix) + len(side.suffix) for side in (self.source, self.target))
-        longest = min(longest, self.model.arch.longest_sequence - frame)
-        split = [(self.split_source(source), self.split_target(target)) for source, target in pairs]
-        return [pair if max(map(len, pair)) <= longest else None for pair in split]
-
-    def search(
+    def translate_recalling(
         self,
-        sources: Sequence[Ids],
-        decoding: Decoding = GREEDY,
-        advisor: search.Advisor | None = None,
-    ) -> list[list[int]]:
-        if not sources:
-            return []
-        lengths = [len(source) for source in sources]
-        order = sorted(range(len(sources)), key=lengths.__getitem__)
-        outputs: dict[int, list[int]] = {}
-        budget = decoding.batch_tokens // decoding.beam
-        pending = list(fill_batches(order, lengths, budget, padded=True))
-        with self.inference():
-            while pending:
-                batch = pending.pop()
-                work = self.model, [sources[index] for index in batch], self.rules
-                advice = advisor and advisor.select(batch)
-                try:
-                    if decoding.beam == 1:
-                        found = search.greedy(*work, advice)
-                    else:
-                        found = search.beam_search(*work, decoding.beam, advice)
-                except torch.OutOfMemoryError as error:
-                    if len(batch) == 1:
-                        raise ModelError(hardware.TOO_SMALL) from error
-                    pending += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+        texts: Sequence[str],
+        pasts: Sequence[MemoryView],
+        consulted: Consulted = lambda neighbours, places: None,
+    ) -> tuple[list[str], dict[int, Recall]]:
+        """Also gives, by index, what was recalled for each text that is no repeat."""
+        settings, decoding = self.parts.memory, self.parts.decoding
+        if settings is None:
+            if not self.standing.version:
+                return self.frozen(list(texts)), {}
+            return self.model.translate(texts, decoding), {}
+        known = {i: target for i, text in enumerate(texts) if (target := pasts[i].repeat(text))}
+        recalls = {i: recall(t, pasts[i], settings) for i, t in enumerate(texts) if i not in known}
+        # Nothing was learned about such text, and adapting can only have cost the model there.
+        usual = self.standing.novelties.quantile(1 - settings.strange, math.inf)
+        strange = [i for i, r in recalls.items() if r.novelty > usual]
+        frozen = dict(zip(strange, self.frozen([texts[i] for i in strange]), strict=True))
+        known |= {i: output for i, output in frozen.items() if not recalls[i].taught}
+        split = {i: self.model.parts(texts[i], decoding) for i in recalls if i not in known}
+        done, waiting = {}, {}
+        for i, parts in split.items():
+            for part in (part.strip() for part in parts):
+                if len(parts) > 1 and (target := pasts[i].repeat(part)):
+                    done[i, part] = target
                 else:
-                    outputs.update(zip(batch, found, strict=True))
-        return [outputs[index] for index in range(len(sources))]
+                    whole = len(parts) == 1
+                    waiting[i, part] = recalls[i] if whole else recall(part, pasts[i], settings)
+        order = sorted(waiting, key=lambda key: len(key[1]))
+        at_once = AT_ONCE[self.model.network.device.type]
+        for keys in (order[first : first + at_once] for first in range(0, len(order), at_once)):
+            sources, recalled = [part for _, part in keys], [waiting[key] for key in keys]
+            neighbours = self.neighbours(sources, recalled)
+            done |= zip(keys, self._advised(sources, recalled, neighbours), strict=True)
+            consulted(neighbours, {i: at for at, (i, _) in enumerate(keys) if len(split[i]) == 1})
+        known |= {i: joined(each, [done[i, p.strip()] for p in each]) for i, each in split.items()}
+        for i, output in frozen.items():  # a live edit lifts that only where its words show
+            if not recalls[i].taught.intersection(words(known[i])).difference(words(output)):
+                known[i] = output
+        return [known[i] for i in range(len(texts))], recalls
 
     @torch.no_grad()
-    def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
-        """Gives each piece that the model lacks an id and rows. Says whether there were any."""
-        model = self.model
-        model.set_narrow(False)
-        sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
-            ([self.source], source_pieces, ("source",)),
-            ([self.target], target_pieces, ("target", "output")),
-        ]
-        if model.arch.share_embeddings:
-            sides = [([self.source, self.target], source_pieces + target_pieces, sides[1][2])]
-        grew = False
-        for vocabularies, pieces, roles in sides:
-            if new := vocabularies[0].missing(pieces):
-                grew = True
-                for name in {model.arch.table_of(role) for role in roles}:
-                    model.tables[name] = _with_rows(model.tables[name], vocabularies[0], new)
-                if "output" in roles and model.output_bias is not None:
-                    model.output_bias = _with_rows(model.output_bias, vocabularies[0], new)
-                for vocabulary in vocabularies:
-                    vocabulary.add(new)
-        return grew
+    def neighbours(self, sources: Sequence[str], recalls: Sequence[Recall]) -> Neighbours:
+        return Neighbours(self.model, sources, [r.matches for r in recalls], self.reread)
 
-    def weights_sha256(self) -> str:
-        digest = hashlib.sha256()
-        for name, tensor in sorted(self.model.state_dict().items()):
-            digest.update(name.encode())
-            digest.update(tensor.cpu().numpy().data)
-        return digest.hexdigest()
-
-
-def _with_rows(table: Tensor, vocabulary: Vocabulary, pieces: list[str]) -> nn.Parameter:
-    """New rows start near <unk>'s, which stood for these characters when the model was trained.
-
-    Each leans towards its character's relatives and a random row of its own, which tell it from
-    the others. Being a mean, it does not win where neither <unk> nor a relative would have.
-    """
-    mean, spread, rows = table.mean(0), table.std(0), []
-    unknown = table[vocabulary.ids[vocabulary.unknown]]
-    for piece in pieces:
-        seed = int.from_bytes(hashlib.sha256(piece.encode()).digest()[:4])
-        noise = torch.randn(mean.shape, generator=torch.Generator().manual_seed(seed)).to(mean)
-        own = torch.cat([table[vocabulary.relatives(piece)], (mean + noise * spread)[None]])
-        rows.append(unknown.lerp(own.mean(0), 0.25))
-    return nn.Parameter(torch.cat([table, torch.stack(rows)]))
+    @torch.no_grad()
+    def _advised(self, sources: list[str], recalls: list[Recall], near: Neighbours) -> list[str]:
+        model, decoding = self.model, self.parts.decoding
+        if not any(each.matches for each in recalls):
+            return model.translate_parts(sources, decoding)
+        advice = MemoryProcessor(near, self.mixer, [r.size for r in recalls])
+        outputs = model.translate_parts(sources, decoding, advice)
+        # Led to words that it would never say, a model can lose its place, and ramble or stop.
+        lost = [i for i, text in enumerate(sources) if is_wild(model, text, outputs[i], 2)]
+        alone = model.translate_parts([sources[i] for i in lost], decoding)
+        again = dict(zip(lost, alone, strict=True))
+        return [again.get(i, output) for i, output in enumerate(outputs)]

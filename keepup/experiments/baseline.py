@@ -11,15 +11,15 @@ from typing import Any
 
 from consumers.errors import RunError
 from consumers.files import remove, written_aside
-from keepup import models
 from keepup.experiments import opennmt
 from keepup.experiments.measuring import digest, exclusively, refuse_others, scores, translations
 from keepup.experiments.split import file_of, stage_size
-from keepup.settings import Settings
+from keepup.run import models
+from keepup.run.settings import Settings
 from trainer import formats
-from trainer.learning import Learner
+from trainer.learning.updates import Updater
+from trainer.model import Model, Pair
 from trainer.settings import Stages
-from trainer.translator import Pair, Translator
 
 logger = logging.getLogger(__name__)
 INSTALL = (
@@ -34,14 +34,14 @@ class Selector:
 
     def __init__(self, dev: Sequence[Pair], settings: Settings) -> None:
         self.dev, self.settings, self.started = dev, settings, time.monotonic()
-        self.best: Translator | None = None
+        self.best: Model | None = None
         self.step, self.bleu = 0, -1.0
 
-    def wants_more(self, step: int, translator: Translator) -> bool:
+    def wants_more(self, step: int, model: Model) -> bool:
         plan = self.settings.baseline
-        bleu = _scores(translator, self.dev, self.settings)["BLEU"]
+        bleu = _scores(model, self.dev, self.settings)["BLEU"]
         if bleu >= self.bleu:  # early on, all may score 0
-            self.best, self.step, self.bleu = translator.copy(), step, bleu
+            self.best, self.step, self.bleu = model.copy(), step, bleu
         seconds = time.monotonic() - self.started
         logger.info("step %d, after %.0f s: %.2f BLEU on the dev set", step, seconds, bleu)
         late = plan.minutes is not None and seconds > 60 * plan.minutes
@@ -96,8 +96,8 @@ def _from_scratch(work: Path, train: Path, selector: Selector) -> None:
 
     def wants_more(step: int) -> bool:
         file = opennmt.checkpoints(work)[step]
-        translator = models.placed(formats.load(str(file), settings.languages), settings)
-        return selector.wants_more(step, translator)
+        model = models.placed(formats.load(str(file), settings.languages), settings)
+        return selector.wants_more(step, model)
 
     done = int(reached.read_text()) if reached.exists() else 0
     for step, file in opennmt.checkpoints(work).items():
@@ -121,7 +121,7 @@ class _Enough(Exception):
     pass
 
 
-def _fine_tune(translator: Translator, pairs: Sequence[Pair], selector: Selector) -> None:
+def _fine_tune(model: Model, pairs: Sequence[Pair], selector: Selector) -> None:
     plan, step = selector.settings.baseline, 0
     alike = plan.model_dump(include=Stages.model_fields.keys() - {"learning_rate"})
     # An epoch has a step at least, so the selector always ends it.
@@ -131,11 +131,11 @@ def _fine_tune(translator: Translator, pairs: Sequence[Pair], selector: Selector
         nonlocal step
         step += 1
         due = step % plan.every == 0 or step == plan.steps
-        if due and not selector.wants_more(step, translator):
+        if due and not selector.wants_more(step, model):
             raise _Enough
 
     with suppress(_Enough):
-        Learner(translator).learn_stage(pairs, stages, selector.settings.seed, on_step)
+        Updater(model).learn_stage(pairs, stages, selector.settings.seed, on_step)
 
 
 def _finish(selector: Selector, split: Path, out: Path, tests: list[str]) -> list[dict[str, Any]]:
@@ -155,6 +155,6 @@ def _finish(selector: Selector, split: Path, out: Path, tests: list[str]) -> lis
     ]
 
 
-def _scores(translator: Translator, pairs: Sequence[Pair], settings: Settings) -> dict[str, float]:
-    found = scores(translations(translator, pairs, settings), pairs, settings)
+def _scores(model: Model, pairs: Sequence[Pair], settings: Settings) -> dict[str, float]:
+    found = scores(translations(model, pairs, settings), pairs, settings)
     return {"BLEU": found["bleu"], "chrF": found["chrf"]}

@@ -6,9 +6,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from consumers.errors import RunError
-from dashboards import etchegoyhen, figures, knowles
-from dashboards.answers import Document
-from keepup.watching import report
+from dashboards.page.answers import Document
+from dashboards.papers import etchegoyhen, figures, knowles
+from keepup.server.dashboard import report
 
 
 def read_cells(folder: Path) -> dict[str, figures.Cell]:

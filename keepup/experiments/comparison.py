@@ -7,11 +7,11 @@ from pathlib import Path
 from statistics import mean
 
 from consumers.errors import RunError
-from dashboards import knowles
-from dashboards.answers import Document
-from keepup.run import Run
-from keepup.status import segments_in
-from producers.tables import table_rows
+from dashboards.page.answers import Document
+from dashboards.papers import knowles
+from keepup.run.folder import Run
+from keepup.run.status import segments_in
+from producers.tables.cells import table_rows
 
 Scores = dict[str, dict[str, float]]  # by test set, and then by system
 COMET_COLUMNS = ["test", "system", "score"]
@@ -34,16 +34,16 @@ def _score(run: Run, baselines: Mapping[str, str], tests: Sequence[str]) -> Scor
         raise RunError(
             f"{run.folder}: --baseline needs a run with a test set, such as the epilogue"
         )
-    from keepup import models  # imports torch
     from keepup.experiments.measuring import kept_translations, scores
+    from keepup.run import models  # imports torch
 
     found: Scores = {test: {} for test in tests}
     for name, place in baselines.items():
         settings = run.settings.model_copy(update={"model": place})
-        translator = models.placed(models.named_model(settings), settings)
+        model = models.placed(models.named_model(settings), settings)
         for test in tests:
             pairs = [(row["source"], row["target"]) for row in run.results.test_outputs(test, 0)]
-            outputs = kept_translations(translator, pairs, settings)
+            outputs = kept_translations(model, pairs, settings)
             found[test][name.capitalize()] = scores(outputs, pairs, settings)["bleu"]
     return found
 

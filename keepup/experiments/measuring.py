@@ -8,19 +8,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from consumers.baselines import Baselines
 from consumers.errors import RunError
-from consumers.training import fingerprint
-from keepup.settings import Settings
-from trainer.scoring import Scorer, total
-from trainer.translator import Pair, Translator
+from consumers.learner.baselines import Baselines
+from consumers.learner.consumer import fingerprint
+from keepup.run.settings import Settings
+from trainer.metrics.scoring import Scorer, total
+from trainer.model import Model, Pair
 
 
-def translations(translator: Translator, pairs: Sequence[Pair], settings: Settings) -> list[str]:
-    return translator.translate([source for source, _ in pairs], settings.decoding)
+def translations(model: Model, pairs: Sequence[Pair], settings: Settings) -> list[str]:
+    return model.translate([source for source, _ in pairs], settings.decoding)
 
 
-def kept_translations(base: Translator, pairs: Sequence[Pair], settings: Settings) -> list[str]:
+def kept_translations(base: Model, pairs: Sequence[Pair], settings: Settings) -> list[str]:
     """The same for a model that never changes, through `baseline_file`."""
     kept = Baselines(base, fingerprint(base), settings.decoding, settings.baseline_file)
     return kept.translate([source for source, _ in pairs])

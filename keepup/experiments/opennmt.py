@@ -20,8 +20,8 @@ import torch
 
 from consumers.errors import RunError
 from consumers.files import written_aside
-from keepup.settings import Settings
-from trainer.hardware import choose_device
+from keepup.run.settings import Settings
+from trainer.engine.hardware import choose_device
 
 logger = logging.getLogger(__name__)
 SIZES = {  # width, heads, and layers of the encoder and the decoder

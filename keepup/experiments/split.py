@@ -12,8 +12,8 @@ from pydantic_core import to_json
 
 from consumers.errors import RunError
 from consumers.files import written_aside
-from keepup.inputs import fit_rows
-from keepup.settings import Settings
+from keepup.run.inputs import fit_rows
+from keepup.run.settings import Settings
 from producers.files import Row
 from producers.languages import Pair
 from producers.replay import Selection

@@ -15,9 +15,8 @@ from filelock import FileLock
 
 from consumers.errors import RunError
 from consumers.files import remove, written_aside
-from consumers.training import fingerprint
-from dashboards.figures import Cell
-from keepup import models
+from consumers.learner.consumer import fingerprint
+from dashboards.papers.figures import Cell
 from keepup.experiments.cells import read_cells
 from keepup.experiments.measuring import (
     digest,
@@ -26,14 +25,15 @@ from keepup.experiments.measuring import (
     scores,
     translations,
 )
-from keepup.inputs import Playback, fit_rows
-from keepup.replay import replay
-from keepup.run import Run
-from keepup.settings import Settings, Values, merged, named_files, validated
+from keepup.run import models
+from keepup.run.folder import Run
+from keepup.run.inputs import Playback, fit_rows
+from keepup.run.replay import replay
+from keepup.run.settings import Settings, Values, merged, named_files, validated
 from producers.replay import Selection
-from trainer.learning import Learner
-from trainer.scoring import Scorer
-from trainer.translator import Pair
+from trainer.learning.updates import Updater
+from trainer.metrics.scoring import Scorer
+from trainer.model import Pair
 
 logger = logging.getLogger(__name__)
 OPTIMIZERS = ("sgd", "adam", "adagrad", "rmsprop")
@@ -149,9 +149,9 @@ class Sweep:
         """The mean BLEU of a sentence once the base has learned it, and nothing else."""
         count, found = min(settings.sweep.singles, len(self.pairs)), []
         for pair in random.Random(settings.seed).sample(self.pairs, count):
-            translator = replace(self.base.copy(), narrow=False)
-            Learner(translator).learn_sentence(pair, settings.online, settings.seed)
-            output = translations(translator, [pair], settings)
+            model = replace(self.base.copy(), narrow=False)
+            Updater(model).learn_sentence(pair, settings.online, settings.seed)
+            output = translations(model, [pair], settings)
             found.append(scores(output, [pair], settings)["bleu"])
         return mean(found)
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from consumers import checkpoints
+from consumers.learner import checkpoints
 from tests.support import toy
 from tests.support.commands import attempt, keepup, outputs, result
 
@@ -17,15 +17,15 @@ STEPS = {
     "before the segments": ("streams.sqlite_log:SqliteLog", "append", 2),
     "before the base is kept": ("trainer.formats:native", "save", 1),
     "before the batches": ("streams.cutting:Cutter", "publish", 1),
-    "between scoring and learning": ("trainer.learning:Learner", "_prepare", 3),
-    "within an update": ("trainer.learning:Learner", "_step", 12),
+    "between scoring and learning": ("trainer.learning.updates:Updater", "_prepare", 3),
+    "within an update": ("trainer.learning.updates:Updater", "_step", 12),
     "before a stage's report": ("consumers:reports", "stage_report", 2),
     "between tests": ("consumers:reports", "run_test", 3),
-    "before the index is durable": ("consumers.seen:Seen", "commit", 2),
-    "before the weights": ("consumers.checkpoints:Checkpoints", "save", 2),
+    "before the index is durable": ("consumers.learner.seen:Seen", "commit", 2),
+    "before the weights": ("consumers.learner.checkpoints:Checkpoints", "save", 2),
     "before the rename": ("consumers:files", "_sync", 17),
-    "before pruning": ("consumers.checkpoints:Checkpoints", "_prune", 3),
-    "within recording": ("consumers.recorder:Recorder", "_record", 3),
+    "before pruning": ("consumers.learner.checkpoints:Checkpoints", "_prune", 3),
+    "within recording": ("consumers.recorder.consumer:Recorder", "_record", 3),
 }
 STRATEGIES = {
     "stages": ["--strategy=stages"],

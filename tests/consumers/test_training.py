@@ -9,18 +9,19 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
-from consumers import checkpoints, database, tables, training
-from consumers.checkpoints import Checkpoints
-from consumers.queries import Results
-from consumers.recorder import Recorder
-from consumers.seen import Seen
-from consumers.training import TrainerConsumer
-from keepup.settings import Settings
+from consumers.learner import checkpoints, consumer
+from consumers.learner.checkpoints import Checkpoints
+from consumers.learner.consumer import TrainerConsumer
+from consumers.learner.seen import Seen
+from consumers.recorder import database, tables
+from consumers.recorder.consumer import Recorder
+from consumers.recorder.queries import Results
+from keepup.run.settings import Settings
 from streams.cutting import Cutter
 from streams.sqlite_log import SqliteLog
 from tests.support import toy
 from trainer.memory.store import Store
-from trainer.scoring import Scorer
+from trainer.metrics.scoring import Scorer
 
 
 class Pipeline:
@@ -32,7 +33,7 @@ class Pipeline:
         self.checkpoints = Checkpoints(folder / "checkpoints", 3, pinned)
         self.trainer = TrainerConsumer(
             self.log, base, plan, self.checkpoints, Seen(folder / "seen"), Store(folder / "memory"),
-            tests or training.Tests(), "trainer",
+            tests or consumer.Tests(), "trainer",
         )  # fmt: skip
         self.cutter, self.results = Cutter(self.log, plan.rule), Results(self.engine, "stream")
 
@@ -78,7 +79,7 @@ def test_a_batch_sent_twice_is_learned_once(toy_translator, tmp_path):
 
 def test_stage_and_test_reports_equal_sacrebleu(toy_translator, tmp_path):
     held = toy.pairs(20, seed=3)
-    pipeline = Pipeline(tmp_path, toy_translator, training.Tests({"held": held}, 40), stage=20)
+    pipeline = Pipeline(tmp_path, toy_translator, consumer.Tests({"held": held}, 40), stage=20)
     pipeline.send(*toy.pairs(50))
     rows = list(pipeline.results.outputs())
     stages = pipeline.rows(select(tables.stages).order_by("stage"))

@@ -1,7 +1,7 @@
 """Runs in a replay's own process, before it starts."""
 
-from consumers.training import TrainerConsumer
-from keepup.watching import page
+from consumers.learner.consumer import TrainerConsumer
+from keepup.server.dashboard import page
 from tests.support.commands import PATIENCE, until
 
 

@@ -10,16 +10,16 @@ from alembic.config import Config
 from sacrebleu.metrics import BLEU, CHRF, TER
 from sqlalchemy import inspect, select
 
-from consumers import database, tables
-from consumers.queries import Results
-from consumers.recorder import Recorder
-from dashboards import answers
+from consumers.recorder import database, tables
+from consumers.recorder.consumer import Recorder
+from consumers.recorder.queries import Results
+from dashboards.page import answers
 from dashboards.panels import DECISION_COLOURS
 from streams.evaluations import Decision, Scored, SetAside, TermUse
 from streams.sqlite_log import SqliteLog
 from tests.support import toy
 from tests.support.commands import keepup, outputs
-from trainer.scoring import Scorer
+from trainer.metrics.scoring import Scorer
 
 START = datetime(1998, 2, 2, 10, tzinfo=UTC)
 SCRIPT = "</script><script>window.broken = 1</script><img src=x onerror='window.broken = 1'>"
@@ -167,7 +167,7 @@ def check_against_sacrebleu(run, found):
 def as_first_released(engine, source):
     """Fills an empty database with what the first release would have kept of another."""
     settings = Config()
-    settings.set_main_option("script_location", "consumers:migrations")
+    settings.set_main_option("script_location", "consumers.recorder:migrations")
     with engine.begin() as connection, source.connect() as reader:
         settings.attributes["connection"] = connection
         command.upgrade(settings, "0001")

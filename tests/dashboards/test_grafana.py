@@ -11,10 +11,11 @@ import yaml
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from dashboards import grafana, provision
+from dashboards import provision
 from dashboards.alerts import ALERTS
-from keepup.web.listen import listening
-from keepup.web.settings import Web
+from dashboards.grafana import dashboards
+from keepup.server.listen import listening
+from keepup.server.settings import Web
 from tests.support.commands import attempt, keepup
 
 SCHEMAS = Path("/work/shared/data/grafana-schema")
@@ -113,7 +114,7 @@ def test_compose_mounts_what_the_files_name():
     assert source["jsonData"]["database"] == "keepup"
 
 
-@pytest.mark.parametrize("board", grafana.dashboards(), ids=lambda board: board["uid"])
+@pytest.mark.parametrize("board", dashboards.dashboards(), ids=lambda board: board["uid"])
 def test_panels_do_not_overlap_and_use_only_variables_that_exist(board):
     cells = [
         (place["x"] + x, place["y"] + y)
@@ -126,7 +127,7 @@ def test_panels_do_not_overlap_and_use_only_variables_that_exist(board):
     assert used == {variable["name"] for variable in board["templating"]["list"]}
 
 
-@pytest.mark.parametrize("board", grafana.dashboards(), ids=lambda board: board["uid"])
+@pytest.mark.parametrize("board", dashboards.dashboards(), ids=lambda board: board["uid"])
 def test_dashboards_and_their_panels_fit_grafanas_schemas(board):
     board = json.loads(json.dumps(board))
     for panel in board["panels"]:
@@ -154,7 +155,7 @@ def test_installing_twice_leaves_one_of_each_and_keeps_the_data_source(stand_in)
     once = dict(stand_in.kept)
     said += keepup("grafana", "--url", url)
     assert stand_in.kept == once
-    assert stand_in.all("dashboards/") == grafana.dashboards()
+    assert stand_in.all("dashboards/") == dashboards.dashboards()
     assert {rule["orgID"] for rule in stand_in.all("v1/")} == {7}
     (source,) = stand_in.all("datasources/")
     assert (source["url"], source["user"]) == ("db:5432", "reader")

@@ -11,15 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import text
 
-from consumers import database, tables
-from dashboards import differences, sql
+from consumers.recorder import database, tables
+from dashboards import sql
 from dashboards.alerts import ALERTS
+from dashboards.page import differences
 from streams.evaluations import HeldOutLine, HeldOutReport, Progress, now
 from tests.dashboards import samples, troubles
 from tests.dashboards.samples import decision, scored, use
 from tests.support import toy
 from tests.support.commands import keepup, outputs
-from trainer.scoring import Scorer, total
+from trainer.metrics.scoring import Scorer, total
 
 _words = st.lists(st.sampled_from(["a", "bb", "cde", "f"]), max_size=7).map(" ".join)
 

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from sqlalchemy import inspect, text
 
-from consumers import database, tables
+from consumers.recorder import database, tables
 from tests.dashboards import samples
 from tests.support.commands import attempt, keepup, outputs, status
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import update
 
-from consumers import tables
+from consumers.recorder import tables
 from streams.cutting import Cutter, Rule
 from streams.evaluations import HeldOutReport, Progress, now
 from tests.dashboards.samples import decision, scored

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from benchmarks.as_grafana import Opened
-from consumers import database
+from consumers.recorder import database
 from dashboards import provision
 from streams.evaluations import now
 from tests.dashboards import samples, troubles

@@ -1,7 +1,7 @@
 """The server on Kafka and PostgreSQL."""
 
+from tests.server.servers import Server
 from tests.support.commands import until
-from tests.web.servers import Server
 
 
 def test_edits_are_learned_and_a_lost_broker_is_a_quick_503(deployment, toy_options, tmp_path):

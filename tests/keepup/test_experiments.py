@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import sacrebleu
 
-from dashboards import knowles
-from keepup.settings import given, validated
+from dashboards.papers import knowles
+from keepup.run.settings import given, validated
 from tests.support import toy
 from tests.support.commands import Process, attempt, keepup, outputs, status, until
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from keepup.run import Run
+from keepup.run.folder import Run
 from producers.files import read_rows
 from tests.support import toy
 from tests.support.commands import attempt, keepup, outputs, result, status

@@ -5,11 +5,11 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from keepup.run import Run
-from keepup.served import Served
+from keepup.run.folder import Run
+from keepup.run.live import LiveView
 from tests.support import toy
 from tests.support.commands import keepup, until
-from trainer import reading
+from trainer import forced
 
 
 def send(served, log, *events):
@@ -25,7 +25,7 @@ def test_one_correction_carries_over_to_another_sentence_on_t5_small(tmp_path):
     edit = {"id": "1", "source": "The government moved time allocation."}
     edit["target"] = "Le gouvernement a proposé l'attribution de temps."
     with run.log() as log:
-        served = Served(run, log)
+        served = LiveView(run, log)
         before = served.translate(asked)
         send(served, log, edit)
         after = served.translate(asked)[0]
@@ -41,7 +41,7 @@ def test_edits_and_orders_are_obeyed_before_and_after_the_trainer_gets_there(toy
     keepup("replay", stream, "--run", tmp_path / "run", *toy_options)
     run, source, odd = Run(tmp_path / "run", {}), "red vote", "œ 😀\u202f! " * 20 + "fin"
     with run.log() as log:
-        served = Served(run, log)
+        served = LiveView(run, log)
 
         def both_say(wanted, *events):
             send(served, log, *events)
@@ -67,7 +67,7 @@ def test_no_request_waits_for_a_checkpoint_or_for_an_edit_to_be_read(
     edits = [{"source": source, "target": target} for source, target in pairs[:50]]
     asked = [source for source, _ in pairs[40:]]
     with run.log() as log, ThreadPoolExecutor(1) as loader:
-        served = Served(run, log, loader=loader)
+        served = LiveView(run, log, loader=loader)
         send(served, log, *edits[:40], {"type": "flush"})
         keepup("replay", "--run", run.folder)
         loader.submit(loadable.wait, 60)
@@ -78,6 +78,6 @@ def test_no_request_waits_for_a_checkpoint_or_for_an_edit_to_be_read(
             pass
         loadable.set()
         until(lambda: served.refresh() or served.version == 2)
-        expected, real = Served(run, log).translate(asked), reading.read
-        monkeypatch.setattr(reading, "read", lambda model, pairs: real(model, pairs[:0]))
+        expected, real = LiveView(run, log).translate(asked), forced.read
+        monkeypatch.setattr(forced, "read", lambda model, pairs: real(model, pairs[:0]))
         assert (served.translate(asked), served.progress.learned) == (expected, 70)

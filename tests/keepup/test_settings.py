@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from consumers.errors import RunError
-from keepup.settings import given, validated
+from keepup.run.settings import given, validated
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers.cat import confirmed_units
+from producers.cat.files import confirmed_units
+from producers.cat.tmx import as_tmx
 from producers.errors import InputError
 from producers.files import read_rows
 from producers.languages import language
-from producers.tmx import as_tmx
 from tests.support.commands import keepup, outputs
 
 PAIR = ("en", "fr")

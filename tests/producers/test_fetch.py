@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from producers.errors import InputError
-from producers.fetch import Fetcher, parse_sittings
+from producers.hansard.fetch import Fetcher, parse_sittings
 from tests.support.commands import keepup
 from tests.support.sittings import sitting
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers.alignment import align
 from producers.errors import InputError
 from producers.files import read_rows
+from producers.hansard.alignment import align
 from tests.support.commands import keepup
 from tests.support.sittings import sitting
-from trainer.sentences import sentences
+from trainer.text.sentences import sentences
 
 REAL = Path("/work/shared/data/hansard-xml")
 ENGLISH = """<ParaText id="9">The House met at 11 p.m.</ParaText>

@@ -14,7 +14,7 @@ from pathlib import Path
 PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))  # seconds
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["torch._dynamo", "keepup.models", "keepup.replay", "keepup.cli", "alembic.command"]
+    ["torch._dynamo", "keepup.run.models", "keepup.run.replay", "keepup.cli", "alembic.command"]
 )
 
 

@@ -12,7 +12,7 @@ import pyonmttok
 import sentencepiece
 import torch
 
-from keepup.demo import SITTINGS
+from keepup.cli.demo import SITTINGS
 
 _ROWS = [line.split("\t") for line in SITTINGS.read_text("utf-8").splitlines()[2:]]
 ENGLISH, FRENCH = [row[1] for row in _ROWS], [row[2] for row in _ROWS]
@@ -222,6 +222,6 @@ def examples(translator):
 def assert_same_logits(translator, theirs, tolerance=1e-4):
     """Ours as one padded batch; theirs, a function of ids, a sentence at a time."""
     sources, inputs = zip(*examples(translator), strict=True)
-    ours = translator.model.logits(translator.model(sources, inputs))
+    ours = translator.network.logits(translator.network(sources, inputs))
     expected = torch.cat([theirs(*example) for example in zip(sources, inputs, strict=True)])
     torch.testing.assert_close(ours, expected[:, : ours.shape[1]], atol=tolerance, rtol=0)

@@ -8,15 +8,15 @@ import torch
 import torch.nn.functional as F
 
 from tests.support import toy
-from trainer import gate
-from trainer.adapter import Adapter, Lesson
+from trainer.forced import read
+from trainer.learner import Learner, Lesson
+from trainer.learning import gate
+from trainer.learning.state import GateState
 from trainer.memory import neighbours
 from trainer.memory.mixer import upgraded
 from trainer.memory.recall import recall
 from trainer.memory.store import Store
-from trainer.reading import read
 from trainer.settings import FOCUS, Decoding, Gate, Memory, Online, Parts, Stages
-from trainer.standing import Ledger
 
 STAGES = Stages(learning_rate=2e-3, epochs=2, batch_tokens=100)
 HYBRID = {"memory": Memory(), "stages": STAGES.model_copy(update={"focus": FOCUS}), "gate": Gate()}
@@ -25,7 +25,7 @@ PROBE = toy.pairs(60, seed=9)
 
 class Loop:
     def __init__(self, base, **parts):
-        self.adapter = Adapter(base, Parts(**parts), Store())
+        self.adapter = Learner(base, Parts(**parts), Store())
         self.verdicts, self.doubts = [], []
 
     def feed(self, pairs, stage=True, size=50):
@@ -57,7 +57,7 @@ def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(to
     loop.feed(toy.pairs(400))
     assert loop.bleu() > frozen + 20
     assert any("œuvre" in output for output in loop.adapter.serve([s for s, _ in PROBE]))
-    assert loop.adapter.learner.translator.weights_sha256() == before
+    assert loop.adapter.learner.model.weights_sha256() == before
 
 
 def test_a_gpus_way_of_finding_neighbours_finds_the_same(toy_translator, monkeypatch):
@@ -223,11 +223,11 @@ def test_a_runs_first_pair_is_withdrawn_from_when_the_run_shows(toy_translator, 
 def test_small_declines_do_not_add_up(toy_translator, focus):
     loop = Loop(toy_translator, memory=Memory(sentences=0))
     loop.feed(toy.pairs(200, toy.OLD, seed=2))
-    held, ledger, serving = loop.adapter.past.lessons(0, 200), Ledger(), toy_translator
+    held, ledger, serving = loop.adapter.past.lessons(0, 200), GateState(), toy_translator
     torch.manual_seed(0)
     drifting = toy_translator.copy()
     for _ in range(40):
-        for weight in drifting.model.parameters():
+        for weight in drifting.network.parameters():
             weight.data *= 0.99
         trial, models = gate.Trial([], [], held, []), (drifting.copy(), serving, toy_translator)
         if gate.judge(trial, models, ledger, Gate(), focus).kind == "promoted":
@@ -249,8 +249,8 @@ def test_a_better_candidate_passes_whatever_was_given_up_before(toy_translator):
     trial, models = gate.Trial([], [], loop.adapter.past.lessons(0, 100), []), []
     for shrunk in (0.81, 0.8):
         models.append(toy_translator.copy())
-        models[-1].model.table("output").data *= shrunk
-    verdict = gate.judge(trial, [*models, toy_translator], Ledger(slip=0.5), Gate())
+        models[-1].network.table("output").data *= shrunk
+    verdict = gate.judge(trial, [*models, toy_translator], GateState(slip=0.5), Gate())
     assert verdict.base_loss < verdict.candidate_loss < verdict.incumbent_loss
     assert verdict.kind == "promoted"
 
@@ -276,7 +276,7 @@ def test_a_stage_discards_sentence_updates(toy_translator):
     both = Loop(toy_translator, stages=STAGES, online=Online(learning_rate=0.01))
     pairs = toy.pairs(30)
     assert alone.feed(pairs, size=1) != both.feed(pairs, size=1)
-    assert len({loop.adapter.learner.translator.weights_sha256() for loop in (alone, both)}) == 1
+    assert len({loop.adapter.learner.model.weights_sha256() for loop in (alone, both)}) == 1
 
 
 def test_batch_learns_everything_from_the_base(toy_translator):

@@ -6,8 +6,8 @@ import torch
 from tests.support import oracles, toy
 from tests.trainer.test_opennmt import ARCHITECTURES, TO_FRENCH, load
 from trainer import formats
-from trainer.adapter import Adapter, Lesson
-from trainer.learning import Learner
+from trainer.learner import Learner, Lesson
+from trainer.learning.updates import Updater
 from trainer.memory.store import Store
 from trainer.settings import Decoding, Gate, Memory, Online, Parts, Stages
 
@@ -16,7 +16,9 @@ PAIRS = list(zip(oracles.ENGLISH[:40], oracles.FRENCH[:40], strict=True))
 
 
 def weights(translator):
-    return torch.cat([weight.detach().cpu().flatten() for weight in translator.model.parameters()])
+    return torch.cat(
+        [weight.detach().cpu().flatten() for weight in translator.network.parameters()]
+    )
 
 
 @pytest.fixture(params=["tied", "relative", "buckets", "rotary", "nllb"])
@@ -37,7 +39,7 @@ def test_sentence_updates_equal_those_of_the_cpu_as_the_vocabulary_grows(on_cpu)
     on_gpu, settings = on_cpu.copy().place("cuda", "fp32"), Online(optimizer="sgd")
     pairs = [*PAIRS[:3], ("Order.", "Ø ß"), ("Order.", "ß" * 150), *PAIRS[3:5]]
     for translator in (on_cpu, on_gpu):
-        learner = Learner(translator)
+        learner = Updater(translator)
         for pair in pairs:
             assert learner.learn_sentence(pair, settings).steps == 1
             translator.translate(["Order."])  # its recording shares memory with the learner's
@@ -47,8 +49,8 @@ def test_sentence_updates_equal_those_of_the_cpu_as_the_vocabulary_grows(on_cpu)
 def test_in_bf16_the_seed_alone_decides_the_weights(on_cpu):
     def learned():
         translator = on_cpu.copy().place("cuda", "bf16")
-        Learner(translator).learn_stage(PAIRS, Stages(dropout=0.1, batch_tokens=600), seed=1)
-        learner = Learner(translator)
+        Updater(translator).learn_stage(PAIRS, Stages(dropout=0.1, batch_tokens=600), seed=1)
+        learner = Updater(translator)
         for pair in PAIRS[:3]:
             learner.learn_sentence(pair, Online())
         return translator.weights_sha256(), translator.translate(oracles.SOURCES[:2])
@@ -61,7 +63,7 @@ def test_in_bf16_the_seed_alone_decides_the_weights(on_cpu):
 def test_hybrid_learns_the_toy_task(toy_translator, precision, online):
     stages = Stages(learning_rate=2e-3, epochs=2, batch_tokens=100)
     parts = Parts(memory=Memory(), stages=stages, gate=Gate(), online=online)
-    adapter = Adapter(toy_translator.place("cuda", precision), parts, Store())
+    adapter = Learner(toy_translator.place("cuda", precision), parts, Store())
     sources, targets = map(list, zip(*toy.pairs(60, seed=9), strict=True))
     before = sum(map(str.__eq__, adapter.serve(sources), targets))
     lessons = [Lesson(str(index), *pair) for index, pair in enumerate(toy.pairs(400))]

@@ -11,7 +11,7 @@ from tests.support.oracles import SOURCES, transformers_logits, transformers_mod
 from trainer import formats
 from trainer.errors import ModelError
 from trainer.formats import huggingface, opennmt
-from trainer.learning import Learner
+from trainer.learning.updates import Updater
 from trainer.settings import Decoding, Stages
 
 PAIR = ("en", "fr")
@@ -37,7 +37,7 @@ def test_ids_logits_and_output_agree_on_the_way_in_and_out(name, tmp_path):
         theirs = [oracles.transformers_search(model, s, translator, beam) for s in sources[:3]]
         assert translator.search(sources[:3], Decoding(beam=beam)) == theirs
 
-    Learner(translator).learn_stage([("Ÿ naïve", "Œ naïf 😀")], Stages())
+    Updater(translator).learn_stage([("Ÿ naïve", "Œ naïf 😀")], Stages())
     huggingface.save(translator, tmp_path / "out")
     model, tokenizer = transformers_model(tmp_path / "out")
     oracles.assert_same_logits(translator, partial(transformers_logits, model))
@@ -89,9 +89,9 @@ def test_t5_small_learns_characters_that_it_lacks():
     pairs = [("In my opinion, it is naive.", "À mon avis, c'est naïf\u00a0: un vœu.")]
     known = len(translator.target.pieces)
     assert translator.grow([], translator.target.split(pairs[0][1]))
-    states = translator.model(*zip(*oracles.examples(translator), strict=True))
-    assert translator.model.logits(states).argmax(1).max() < known  # growth alone upsets nothing
-    Learner(translator).learn_stage(pairs, Stages(learning_rate=1e-3, epochs=15))
+    states = translator.network(*zip(*oracles.examples(translator), strict=True))
+    assert translator.network.logits(states).argmax(1).max() < known  # growth alone upsets nothing
+    Updater(translator).learn_stage(pairs, Stages(learning_rate=1e-3, epochs=15))
     assert translator.translate([pairs[0][0]]) == [pairs[0][1]]
 
 
@@ -101,14 +101,14 @@ def test_narrow_weights_change_no_output_and_follow_an_update():
 
     def predictions(translator):
         with translator.inference():
-            states = translator.model(*zip(*oracles.examples(translator), strict=True))
-            return translator.model.logits(states).log_softmax(1)
+            states = translator.network(*zip(*oracles.examples(translator), strict=True))
+            return translator.network.logits(states).log_softmax(1)
 
     truth, estimate = predictions(exact), predictions(quick)
     assert (truth.exp() * (truth - estimate)).sum(1).mean() < 5e-4  # nats
     alone = [quick.translate([line])[0] for line in lines]
     assert alone == quick.translate(lines) == exact.translate(lines)
-    Learner(quick).learn_stage([(lines[0], "Non.")], Stages(learning_rate=5e-3, epochs=4))
+    Updater(quick).learn_stage([(lines[0], "Non.")], Stages(learning_rate=5e-3, epochs=4))
     assert quick.translate(lines[:1]) == ["Non."]
 
 

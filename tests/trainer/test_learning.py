@@ -3,10 +3,12 @@ import torch
 import torch.nn.functional as F
 
 from tests.support import oracles, toy
-from trainer import formats, gradients, graphs, layers, search, sparse
-from trainer.learning import Learner
-from trainer.loss import focused
-from trainer.packing import fill_batches
+from trainer import formats
+from trainer.engine import graphs, layers, search, sparse
+from trainer.engine.packing import fill_batches
+from trainer.learning import gradients
+from trainer.learning.loss import focused
+from trainer.learning.updates import Updater
 from trainer.settings import Online, Stages
 
 PAIRS = toy.pairs(40)
@@ -21,8 +23,8 @@ def gradient_step(translator, pairs, **settings):
     """With SGD at a rate of 1, the change in the weights is the gradient."""
     copy = translator.copy()
     plain = {"optimizer": "sgd", "learning_rate": 1, "clip_norm": 0, "batch_tokens": 10_000}
-    outcome = Learner(copy).learn_stage(pairs, Stages(epochs=1, **plain | settings))
-    steps = zip(copy.model.parameters(), translator.model.parameters(), strict=True)
+    outcome = Updater(copy).learn_stage(pairs, Stages(epochs=1, **plain | settings))
+    steps = zip(copy.model.parameters(), translator.network.parameters(), strict=True)
     return outcome, torch.cat([(old - new[: len(old)]).flatten() for new, old in steps]).detach()
 
 
@@ -54,17 +56,17 @@ def test_a_focus_follows_the_loss_that_the_gate_judges_by(toy_translator, monkey
 def test_the_sparse_gradient_of_t5_small_is_close_to_that_of_transformers():
     translator = formats.load("google-t5/t5-small", ("en", "fr")).place("cpu", "fp32")
     pairs = list(zip(oracles.SOURCES, oracles.TARGETS, strict=True))
-    before = translator.model.decoder.layers[0].feed_forward.down.detach().clone()
+    before = translator.network.decoder.layers[0].feed_forward.down.detach().clone()
     model, _ = oracles.transformers_model("google-t5/t5-small")
     loss = 0
     for source, inputs in oracles.examples(translator):
         labels = torch.tensor([[*inputs[1:], 1]])
         loss += model(torch.tensor([source]), labels=labels).loss * labels.numel()
     settings = Stages(epochs=1, optimizer="sgd", learning_rate=1, clip_norm=0)
-    outcome = Learner(translator).learn_stage(pairs, settings)
+    outcome = Updater(translator).learn_stage(pairs, settings)
     (loss / outcome.tokens).backward()
     theirs = model.decoder.block[0].layer[2].DenseReluDense.wo.weight.grad.T
-    ours = before - translator.model.decoder.layers[0].feed_forward.down.detach()
+    ours = before - translator.network.decoder.layers[0].feed_forward.down.detach()
     assert outcome.loss == pytest.approx(loss.item(), rel=1e-4)
     assert (ours - theirs).norm() < 0.02 * theirs.norm()
 
@@ -89,7 +91,7 @@ def test_the_seed_alone_decides_shuffling_and_dropout(toy_translator):
     def weights(seed):
         copy = toy_translator.copy()
         torch.rand(seed + 1)
-        Learner(copy).learn_stage(PAIRS, Stages(dropout=0.2, batch_tokens=50), seed)
+        Updater(copy).learn_stage(PAIRS, Stages(dropout=0.2, batch_tokens=50), seed)
         return copy.weights_sha256()
 
     assert weights(1) == weights(1) != weights(2)
@@ -97,7 +99,7 @@ def test_the_seed_alone_decides_shuffling_and_dropout(toy_translator):
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "adagrad", "rmsprop"])
 def test_each_optimiser_lowers_the_loss_while_the_vocabulary_grows(toy_translator, optimizer):
-    learner, settings = Learner(toy_translator), Online(optimizer=optimizer)
+    learner, settings = Updater(toy_translator), Online(optimizer=optimizer)
     pair = ("the small house", "le petit chambre")
     first = learner.learn_sentence(pair, settings)
     assert learner.learn_sentence(("work", "œuvre"), settings).grew
@@ -109,7 +111,7 @@ def test_each_optimiser_lowers_the_loss_while_the_vocabulary_grows(toy_translato
 def test_a_loss_that_is_not_finite_never_reaches_the_weights(toy_translator, monkeypatch):
     before, real = toy_translator.weights_sha256(), gradients.cross_entropy
     monkeypatch.setattr(gradients, "cross_entropy", lambda *args: real(*args) * torch.inf)
-    outcome = Learner(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages(epochs=1))
+    outcome = Updater(toy_translator).learn_stage(toy.pairs(20, toy.OLD), Stages(epochs=1))
     assert (outcome.steps, outcome.skipped_steps) == (0, 1)
     assert toy_translator.weights_sha256() == before
 
@@ -138,7 +140,7 @@ def test_out_of_memory_a_batch_is_split_and_none_of_it_dropped(toy_translator, m
 
 
 def test_a_pair_over_the_length_limit_is_counted_and_not_cut(toy_translator):
-    outcome = Learner(toy_translator).learn_stage([("house " * 30, "œ")], Stages(max_length=20))
+    outcome = Updater(toy_translator).learn_stage([("house " * 30, "œ")], Stages(max_length=20))
     assert (outcome.too_long, outcome.changed_weights) == (1, False)
 
 
@@ -151,10 +153,10 @@ def test_in_bf16_a_tiny_rate_still_moves_the_fp32_weights(toy_translator, device
     exact = toy_translator.translate(sources)
     before = toy_translator.place(device, "bf16").copy()
     assert sum(a == b for a, b in zip(before.translate(sources), exact, strict=True)) >= 36
-    Learner(toy_translator).learn_stage(
+    Updater(toy_translator).learn_stage(
         toy.pairs(20, toy.OLD), Stages(epochs=1, learning_rate=3e-6)
     )
-    assert {weight.dtype for weight in toy_translator.model.parameters()} == {torch.float32}
+    assert {weight.dtype for weight in toy_translator.network.parameters()} == {torch.float32}
     assert distance(toy_translator, before) == pytest.approx(3e-6, 0.1)
 
 
@@ -166,10 +168,10 @@ def test_batches_keep_to_their_budget():
 
 def test_what_a_gpu_would_record_equals_the_plain_pass(toy_translator, monkeypatch):
     def outcome():
-        learner = Learner(toy_translator.copy())
+        learner = Updater(toy_translator.copy())
         for pair in PAIRS[:4]:
             learner.learn_sentence(pair, Online(optimizer="sgd", learning_rate=0.1))
-        return learner.translator, learner.translator.translate([source for source, _ in PAIRS])
+        return learner.model, learner.model.translate([source for source, _ in PAIRS])
 
     plain, outputs = outcome()
     monkeypatch.setattr(graphs, "recorded", lambda work, device: work)

@@ -13,7 +13,7 @@ from tests.support.oracles import SOURCES, opennmt_checkpoint, opennmt_logits, o
 from trainer import formats
 from trainer.errors import ModelError
 from trainer.formats import native, opennmt
-from trainer.learning import Learner
+from trainer.learning.updates import Updater
 from trainer.settings import Decoding, ModelOptions, Stages
 
 PAIR = ("en", "fr")
@@ -96,7 +96,7 @@ def test_logits_and_greedy_output_agree_on_the_way_in_and_out(name, tmp_path):
         assert chosen[:-1] == output
         assert chosen[-1] == target.ids["</s>"] or len(output) == 3 * len(source) + 20
 
-    Learner(translator).learn_stage([("Ÿ naïve 😀", "Œ naïf 😀")], Stages())
+    Updater(translator).learn_stage([("Ÿ naïve 😀", "Œ naïf 😀")], Stages())
     opennmt.save(translator, tmp_path / "out.pt")
     oracle = opennmt_model(tmp_path / "out.pt")
     oracles.assert_same_logits(translator, partial(opennmt_logits, oracle))
@@ -106,7 +106,7 @@ def test_logits_and_greedy_output_agree_on_the_way_in_and_out(name, tmp_path):
 
     halved = translator.copy().place("cpu", "bf16")
     losses = [
-        Learner(t.copy()).learn_stage([("a", "le")], Stages(epochs=1)).loss
+        Updater(t.copy()).learn_stage([("a", "le")], Stages(epochs=1)).loss
         for t in (halved, translator)
     ]
     assert losses[0] == pytest.approx(losses[1], 0.05)
@@ -122,7 +122,7 @@ def test_an_export_reads_and_writes_text_as_opennmt_does(name, tmp_path):
     translator = load(path, TO_FRENCH if name == "nllb" else formats.AS_STORED)
     pairs = list(zip(SOURCES[:3], oracles.TARGETS, strict=False))
     pairs = [(source, " ".join(target.split()[:3])) for source, target in pairs]
-    Learner(translator).learn_stage(pairs, Stages(learning_rate=5e-3, epochs=60))
+    Updater(translator).learn_stage(pairs, Stages(learning_rate=5e-3, epochs=60))
     sources, targets = map(list, zip(*pairs, strict=True))
     assert translator.translate(sources) == targets
     assert opennmt_greedy(opennmt.save(translator, tmp_path / "out.pt"), sources) == targets
@@ -161,7 +161,7 @@ def test_nllb_needs_its_languages_named(tmp_path):
 def test_the_tools_of_opennmt_and_ctranslate2_accept_an_export(toy_translator, tmp_path):
     import ctranslate2
 
-    assert Learner(toy_translator).learn_stage(toy.pairs(200), Stages(learning_rate=2e-4)).grew
+    assert Updater(toy_translator).learn_stage(toy.pairs(200), Stages(learning_rate=2e-4)).grew
     config = opennmt.save(toy_translator, tmp_path / "out.pt")
     sources, targets = map(list, zip(*toy.pairs(20, seed=9), strict=True))
     ours = toy_translator.translate(sources)
@@ -171,7 +171,7 @@ def test_the_tools_of_opennmt_and_ctranslate2_accept_an_export(toy_translator, t
         str(tmp_path / "ct2")
     )
     pieces = [toy_translator.source.split(source) for source in sources]
-    results = ctranslate2.Translator(str(tmp_path / "ct2")).translate_batch(pieces, beam_size=1)
+    results = ctranslate2.Model(str(tmp_path / "ct2")).translate_batch(pieces, beam_size=1)
     assert [toy_translator.target.segmenter.join(r.hypotheses[0]) for r in results] == ours
 
     (tmp_path / "target").write_text("\n".join(targets) + "\n", "utf-8")

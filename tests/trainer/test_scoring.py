@@ -11,8 +11,8 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 
 from tests.support.oracles import FRENCH
-from trainer import ter
-from trainer.scoring import Scorer, total
+from trainer.metrics import ter
+from trainer.metrics.scoring import Scorer, total
 
 
 def test_summed_counts_give_the_scores_of_the_sacrebleu_command(tmp_path):
@@ -47,7 +47,7 @@ def test_each_pairs_counts_equal_sacrebleus(language, tokenize, pairs):
 def test_workers_give_the_same_counts_and_end_with_a_parent_that_is_killed():
     program = """if True:
         import os
-        from trainer.scoring import Scorer
+        from trainer.metrics.scoring import Scorer
         pairs = [(f"a {i} b {i % 7}", f"b {i % 5} a {i}") for i in range(400)]
         shared = Scorer("fr", workers=2)
         print(shared.count_each(pairs) == Scorer("fr").count_each(pairs), flush=True)

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import toy
-from trainer.sentences import parts, sentences
 from trainer.settings import Decoding
+from trainer.text.sentences import parts, sentences
 
 
 def words(text):

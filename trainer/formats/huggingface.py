@@ -10,11 +10,11 @@ import safetensors.torch
 import torch
 from huggingface_hub.utils.tqdm import tqdm
 
+from trainer.engine.transformer import Weights
 from trainer.errors import ModelError
 from trainer.formats import marian, native, t5
-from trainer.model import Weights
+from trainer.model import Model, Origin
 from trainer.settings import ModelOptions
-from trainer.translator import Origin, Translator
 
 FAMILIES = {"t5": t5, "marian": marian}
 JSON_FILES = [
@@ -28,7 +28,7 @@ JSON_FILES = [
 ]
 
 
-def load(name: str, pair: tuple[str, str], options: ModelOptions) -> Translator:
+def load(name: str, pair: tuple[str, str], options: ModelOptions) -> Model:
     if options.tokenizer:
         raise ModelError(f"{name}: --tokenizer is for OpenNMT-py checkpoints; this has its own")
     folder = _fetch(name, [*JSON_FILES, "*.spm"])
@@ -46,16 +46,16 @@ def load(name: str, pair: tuple[str, str], options: ModelOptions) -> Translator:
         family = FAMILIES[kind]
         # Text first: a wrong pair is refused before the weights are downloaded.
         source, target = family.vocabularies(name, folder, files, pair, options)
-        model = family.model(name, files["config.json"], _weights(name))
-        return Translator(model, source, target, Origin(kind, pair, files))
+        network = family.model(name, files["config.json"], _weights(name))
+        return Model(network, source, target, Origin(kind, pair, files))
     except KeyError as error:
         raise ModelError(f"{name}: {error.args[0]} is missing") from error
 
 
-def save(translator: Translator, folder: Path) -> None:
-    if translator.origin.format not in FAMILIES:
+def save(model: Model, folder: Path) -> None:
+    if model.origin.format not in FAMILIES:
         raise ModelError("this model came from OpenNMT-py; export it with --opennmt")
-    weights, files = FAMILIES[translator.origin.format].export(translator)
+    weights, files = FAMILIES[model.origin.format].export(model)
     config = files["config.json"] | {"dtype": "float32"}
     config.pop("torch_dtype", None)
     folder.mkdir(parents=True, exist_ok=True)

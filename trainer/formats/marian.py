@@ -4,15 +4,15 @@ import copy
 from pathlib import Path
 from typing import Any
 
-from trainer.architecture import Activation, Architecture
+from trainer.engine.architecture import Activation, Architecture
+from trainer.engine.positions import sinusoids
+from trainer.engine.transformer import Transformer, Weights
 from trainer.errors import ModelError
 from trainer.formats.names import Rules, export_weights, import_weights
-from trainer.model import Transformer, Weights
-from trainer.positions import sinusoids
-from trainer.segmenters import Tokenizer
+from trainer.model import Model
 from trainer.settings import ModelOptions
-from trainer.translator import Translator
-from trainer.vocabulary import Vocabulary
+from trainer.text.segmenters import Tokenizer
+from trainer.text.vocabulary import Vocabulary
 
 NAMES = [
     (r"tables\.source", "encoder.embed_tokens.weight"),
@@ -105,17 +105,17 @@ def model(name: str, config: dict[str, Any], weights: Weights) -> Transformer:
     return import_weights(name, arch, weights, _names(arch), "embed_tokens|lm_head")
 
 
-def export(translator: Translator) -> tuple[Weights, dict[str, Any]]:
-    source, target = translator.source, translator.target
-    files = copy.deepcopy(translator.origin.files)
+def export(model: Model) -> tuple[Weights, dict[str, Any]]:
+    source, target = model.source, model.target
+    files = copy.deepcopy(model.origin.files)
     sizes = {"vocab_size": len(source.pieces), "decoder_vocab_size": len(target.pieces)}
     files["config.json"] |= sizes
     files |= {"vocab.json": source.ids, "source.spm": source.tokenizer.model}
     files["target.spm"] = target.tokenizer.model
-    if not translator.model.arch.share_embeddings:  # then the two have grown apart
+    if not model.network.arch.share_embeddings:  # then the two have grown apart
         files["target_vocab.json"] = target.ids
         files.setdefault("tokenizer_config.json", {})["separate_vocabs"] = True
-    weights = export_weights(translator.model.state_dict(), _names(translator.model.arch))
+    weights = export_weights(model.network.state_dict(), _names(model.network.arch))
     weights["final_logits_bias"] = weights["final_logits_bias"][None]
     return weights, files
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from trainer.architecture import Architecture
+from trainer.engine.architecture import Architecture
+from trainer.engine.transformer import Transformer, Weights, weight_names
 from trainer.errors import ModelError
-from trainer.model import Transformer, Weights, weight_names
 
 Rules = list[tuple[str, str]]  # regular expressions on our names, applied in order
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import safetensors.torch
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from trainer.architecture import Architecture
+from trainer.engine.architecture import Architecture
+from trainer.engine.transformer import Transformer, Weights
 from trainer.errors import ModelError
-from trainer.model import Transformer, Weights
-from trainer.translator import Origin, Translator
-from trainer.vocabulary import Vocabulary
+from trainer.model import Model, Origin
+from trainer.text.vocabulary import Vocabulary
 
 WEIGHTS, DESCRIPTION = ("weights.safetensors", "model.json")
 
@@ -36,19 +36,19 @@ def write_weights(weights: Weights, file: Path) -> None:
         raise OSError(f"{file}: {error}") from error
 
 
-def save(translator: Translator, folder: Path, prefix: str = "") -> None:
-    write_weights(translator.model.state_dict(), folder / (prefix + WEIGHTS))
-    sides = replace(translator.source), replace(translator.target)  # without their caches
-    description = _Description(translator.model.arch, *sides, translator.origin)
+def save(model: Model, folder: Path, prefix: str = "") -> None:
+    write_weights(model.network.state_dict(), folder / (prefix + WEIGHTS))
+    sides = replace(model.source), replace(model.target)  # without their caches
+    description = _Description(model.network.arch, *sides, model.origin)
     (folder / (prefix + DESCRIPTION)).write_bytes(_JSON.dump_json(description))
 
 
-def load(folder: Path, prefix: str = "") -> Translator:
+def load(folder: Path, prefix: str = "") -> Model:
     try:
         stored = _JSON.validate_json((folder / (prefix + DESCRIPTION)).read_bytes())
-        model = Transformer(
+        network = Transformer(
             stored.architecture, safetensors.torch.load_file(folder / (prefix + WEIGHTS))
         )
     except (ValueError, safetensors.SafetensorError) as error:
         raise ModelError(f"{folder}: the model's files are cut off or damaged") from error
-    return Translator(model, stored.source, stored.target, stored.origin)
+    return Model(network, stored.source, stored.target, stored.origin)

@@ -11,13 +11,13 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from trainer.architecture import Activation, Architecture, Positions
+from trainer.engine.architecture import Activation, Architecture, Positions
+from trainer.engine.transformer import Transformer, Weights
 from trainer.errors import ModelError
 from trainer.formats import opennmt_text
 from trainer.formats.names import export_weights, import_weights, their_name
-from trainer.model import Transformer, Weights
+from trainer.model import Model, Origin
 from trainer.settings import ModelOptions
-from trainer.translator import Origin, Translator
 
 NAMES = [
     (r"tables\.source", "encoder.embeddings.make_embedding.emb_luts.0.weight"),
@@ -81,7 +81,7 @@ SAME = [
 ]
 
 
-def load(path: Path, pair: tuple[str, str], options: ModelOptions) -> Translator:
+def load(path: Path, pair: tuple[str, str], options: ModelOptions) -> Model:
     checkpoint = _open(path)
     opt = vars(checkpoint["opt"])
     if tuple(opt.get("keepup_pair", pair)) != pair:
@@ -96,17 +96,17 @@ def load(path: Path, pair: tuple[str, str], options: ModelOptions) -> Translator
         arch = _architecture(opt, weights)
     except KeyError as error:
         raise ModelError(f"{path}: {error.args[0]} is missing") from error
-    model = import_weights(str(path), arch, weights, _names(arch), r"emb_luts|generator\.weight")
+    network = import_weights(str(path), arch, weights, _names(arch), r"emb_luts|generator\.weight")
     source, target = opennmt_text.vocabularies(path, opt, checkpoint["vocab"], options)
-    return Translator(model, source, target, Origin("opennmt", pair))
+    return Model(network, source, target, Origin("opennmt", pair))
 
 
-def save(translator: Translator, path: Path) -> Path:
+def save(model: Model, path: Path) -> Path:
     """Writes the checkpoint, its subword models, and a config for onmt_translate (returned)."""
-    arch, weights = _as_opennmt(translator.model)
-    vocab, text_options = opennmt_text.export(translator.source, translator.target, path)
-    if len(vocab["tgt"]) > len(translator.target.pieces):  # <s> was added, as the start token
-        start = translator.target.ids[translator.target.prefix[0]]
+    arch, weights = _as_opennmt(model.network)
+    vocab, text_options = opennmt_text.export(model.source, model.target, path)
+    if len(vocab["tgt"]) > len(model.target.pieces):  # <s> was added, as the start token
+        start = model.target.ids[model.target.prefix[0]]
         for name in [name for name in weights if name.startswith("tables.")]:
             weights[name] = torch.cat([weights[name], weights[name][start, None]])
         weights["output_bias"] = torch.cat([weights["output_bias"], torch.tensor([-1e4])])
@@ -114,10 +114,10 @@ def save(translator: Translator, path: Path) -> Path:
         weights[f"tables.{role}"] = weights[f"tables.{arch.table_of(role)}"]
     theirs = export_weights(weights, _names(arch))
     generator = {name: theirs.pop(f"generator.{name}") for name in ("weight", "bias")}
-    opt = _options(arch) | text_options | {"keepup_pair": list(translator.origin.pair)}
+    opt = _options(arch) | text_options | {"keepup_pair": list(model.origin.pair)}
     opt |= {"decoder_start_token": vocab["decoder_start_token"]}
     opt["share_vocab"] = arch.share_embeddings and (
-        translator.source.tokenizer == translator.target.tokenizer
+        model.source.tokenizer == model.target.tokenizer
     )
     checkpoint = {"model": theirs, "generator": generator, "vocab": vocab}
     with path.open("wb") as file:
@@ -228,16 +228,16 @@ def _options(arch: Architecture) -> dict[str, Any]:
     }
 
 
-def _as_opennmt(model: Transformer) -> tuple[Architecture, Weights]:
+def _as_opennmt(network: Transformer) -> tuple[Architecture, Weights]:
     """The same function, with T5's peculiarities folded into the weights."""
-    arch = model.arch
+    arch = network.arch
     if arch.post_norm:
         raise ModelError("OpenNMT-py has no post-norm layers; export Marian with --huggingface")
     if (arch.activation, arch.gated) not in ACTIVATIONS.values() or (
         arch.heads * arch.head_width != arch.width
     ):
         raise ModelError("OpenNMT-py lacks this T5's activation or head size; use --huggingface")
-    weights = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+    weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
     for name, tensor in weights.items():
         if name.endswith("query.weight") and not arch.scale_attention:
             weights[name] = tensor * arch.head_width**0.5
@@ -250,7 +250,7 @@ def _as_opennmt(model: Transformer) -> tuple[Architecture, Weights]:
             for layer in range(1, depth):
                 table = weights[f"{stack}.position_tables.0"]
                 weights[f"{stack}.position_tables.{layer}"] = table.clone()
-    weights.setdefault("output_bias", torch.zeros(len(model.table("output"))))
+    weights.setdefault("output_bias", torch.zeros(len(network.table("output"))))
     return dataclasses.replace(arch, share_position_table=False), weights
 
 

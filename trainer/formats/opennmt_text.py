@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from trainer.errors import ModelError
-from trainer.segmenters import Tokenizer
 from trainer.settings import ModelOptions
-from trainer.vocabulary import Vocabulary
+from trainer.text.segmenters import Tokenizer
+from trainer.text.vocabulary import Vocabulary
 
 TOKENIZERS = ("sentencepiece", "bpe", "onmt_tokenize")
 # These filter or vary training data, and leave text to be translated as it is.

@@ -7,14 +7,14 @@ from typing import Any
 
 from sentencepiece import sentencepiece_model_pb2
 
-from trainer.architecture import Activation, Architecture
+from trainer.engine.architecture import Activation, Architecture
+from trainer.engine.transformer import Transformer, Weights
 from trainer.errors import ModelError
 from trainer.formats.names import export_weights, import_weights
-from trainer.model import Transformer, Weights
-from trainer.segmenters import Tokenizer
+from trainer.model import Model
 from trainer.settings import ModelOptions
-from trainer.translator import Translator
-from trainer.vocabulary import Vocabulary
+from trainer.text.segmenters import Tokenizer
+from trainer.text.vocabulary import Vocabulary
 
 NAMES = [
     (r"tables\.source", "shared.weight"),
@@ -88,14 +88,14 @@ def model(name: str, config: dict[str, Any], weights: Weights) -> Transformer:
     return import_weights(name, arch, weights, GATED_NAMES if arch.gated else PLAIN_NAMES, COPIES)
 
 
-def export(translator: Translator) -> tuple[Weights, dict[str, Any]]:
-    files, pieces = copy.deepcopy(translator.origin.files), translator.target.pieces
+def export(model: Model) -> tuple[Weights, dict[str, Any]]:
+    files, pieces = copy.deepcopy(model.origin.files), model.target.pieces
     files["config.json"]["vocab_size"] = len(pieces)
     scored = files["tokenizer.json"]["model"]["vocab"]
     rarest = min(score for _, score in scored)
     scored += [[piece, rarest] for piece in pieces[len(scored) :]]
-    rules = GATED_NAMES if translator.model.arch.gated else PLAIN_NAMES
-    return export_weights(translator.model.state_dict(), rules), files
+    rules = GATED_NAMES if model.network.arch.gated else PLAIN_NAMES
+    return export_weights(model.network.state_dict(), rules), files
 
 
 def _task(name: str, config: dict[str, Any], pair: tuple[str, str]) -> str:

@@ -10,13 +10,13 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trainer import reading
+from trainer import forced
+from trainer.engine.packing import fill_batches, send
+from trainer.forced import DecoderOutput
 from trainer.memory import traces
 from trainer.memory.recall import Match
 from trainer.memory.tallies import TALLIES, tally
-from trainer.packing import fill_batches, send
-from trainer.reading import View
-from trainer.translator import Translator
+from trainer.model import Model
 
 NEIGHBOURS = 16
 MOST_KEYS = 6144  # for one source
@@ -63,19 +63,19 @@ class Neighbours:
 
     def __init__(
         self,
-        translator: Translator,
+        model: Model,
         sources: Sequence[str],
         recalled: Sequence[Sequence[Match]],
         reread: dict[int, bytes],
     ) -> None:
         """`reread` keeps the traces that had to be made again."""
-        self.translator, self.device = translator, translator.model.device
+        self.model, self.device = model, model.network.device
         self.spare: list[str] = []  # pieces that the model lacks; their ids follow its own
-        self._end, self._stand_ins = translator.rules.end, torch.empty(0)
+        self._end, self._stand_ins = model.rules.end, torch.empty(0)
         self._own = self._tensor(_padded([np.array(self.ids(text)) for text in sources], NONE))
         found = self._traces(recalled, reread)
         # Every sentence's tokens, end to end, after a blank row that makes up a short memory.
-        blank = np.zeros(1, traces.unpack(b"", translator.model.arch.width).dtype)
+        blank = np.zeros(1, traces.unpack(b"", model.network.arch.width).dtype)
         rows = np.concatenate([blank, *(rows for rows, _ in found.values())])
         labels = np.array([NONE, *(token for _, ids in found.values() for token in ids)])
         self._labels, self._guesses = self._tensor(labels), self._tensor(rows["guess"]).long()
@@ -110,8 +110,8 @@ class Neighbours:
 
     def ids(self, text: str) -> list[int]:
         """As a target, with its end."""
-        target = self.translator.target
-        pieces = self.translator.split_target(text) + target.suffix
+        target = self.model.target
+        pieces = self.model.split_target(text) + target.suffix
         self.spare += [piece for piece in target.missing(pieces) if piece not in self.spare]
         known, count = target.ids, len(target.pieces)
         return [known[p] if p in known else count + self.spare.index(p) for p in pieces]
@@ -120,26 +120,28 @@ class Neighbours:
         """With each spare piece replaced by the model's nearest."""
         if not self.spare:
             return tokens
-        target = self.translator.target
+        target = self.model.target
         if len(self._stand_ins) != len(self.spare):
             self._stand_ins = self._tensor([*map(target.nearest, self.spare)])
         beyond = tokens - len(target.pieces)
         return torch.where(beyond < 0, tokens, self._stand_ins[beyond.clamp(min=0)])
 
-    def along(self, cases: Sequence[tuple[int, str, View]]) -> Iterator[tuple[Evidence, Tensor]]:
+    def along(
+        self, cases: Sequence[tuple[int, str, DecoderOutput]]
+    ) -> Iterator[tuple[Evidence, Tensor]]:
         """For each source and translation: the evidence before each token, and those tokens."""
         targets = [torch.tensor(self.ids(target)) for _, target, _ in cases]
         lengths = [len(target) for target in targets]
         for batch in fill_batches(range(len(cases)), lengths, POSITIONS, padded=False):
             sizes = [lengths[i] for i in batch]
             said = torch.cat([before_each(targets[i], max(sizes)) for i in batch]).to(self.device)
-            seen = View(*map(torch.cat, zip(*(cases[i][2] for i in batch), strict=True)))
+            seen = DecoderOutput(*map(torch.cat, zip(*(cases[i][2] for i in batch), strict=True)))
             evidence = self.evidence(np.repeat([cases[i][0] for i in batch], sizes), seen, said)
             labels = torch.cat([targets[i] for i in batch]).to(self.device)
             for *parts, tokens in zip(*(x.split(sizes) for x in (*evidence, labels)), strict=True):
                 yield Evidence(*parts), tokens
 
-    def evidence(self, sources: NDArray[np.int64], seen: View, said: Tensor) -> Evidence:
+    def evidence(self, sources: NDArray[np.int64], seen: DecoderOutput, said: Tensor) -> Evidence:
         """`sources` has each position's. `said` [positions, n] is nearest first."""
         owners = self._tensor(sources)[:, None]
         picks, closeness = self._nearest(sources, F.normalize(seen.keys), self._rows[owners[:, 0]])
@@ -154,9 +156,9 @@ class Neighbours:
         of_neighbours += [alike[..., :3], alike[..., -1:]]
 
         candidates, own = torch.cat([labels, seen.guesses], 1), self._own[owners[:, 0]]
-        model, readable = self.translator.model, self.for_model(candidates)
-        likely = reading.log_probabilities(model, seen, readable)
-        meanings = F.normalize(model.table("output")[readable], dim=2)
+        network, readable = self.model.network, self.for_model(candidates)
+        likely = forced.log_probabilities(network, seen, readable)
+        meanings = F.normalize(network.table("output")[readable], dim=2)
         again = candidates[:, :, None] == said[:, None]
         share_done = (said != NONE).sum(1, keepdim=True) / (own != NONE).sum(1, keepdim=True)
         singles = [
@@ -202,12 +204,12 @@ class Neighbours:
         matches = {match.entry.ordinal: match for each in recalled for match in each}
         stored = {o: m.store.trace(o) if m.recent else None for o, m in matches.items()}
         unread = [m.entry for o, m in matches.items() if stored[o] is None and o not in reread]
-        readings = reading.read(self.translator, [(e.source, e.target) for e in unread])
+        readings = forced.read(self.model, [(e.source, e.target) for e in unread])
         reread |= {e.ordinal: traces.pack(r) for e, r in zip(unread, readings, strict=True)}
         found = {}
         for ordinal, trace in stored.items():
             rows = traces.unpack(
-                reread[ordinal] if trace is None else trace, self.translator.model.arch.width
+                reread[ordinal] if trace is None else trace, self.model.network.arch.width
             )
             ids = self.ids(matches[ordinal].entry.target)
             found[ordinal] = (rows, ids) if len(rows) == len(ids) else (rows[:0], [])

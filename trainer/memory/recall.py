@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from trainer.memory.past import Past
 from trainer.memory.store import Entry, Store, grams, words
+from trainer.memory.view import MemoryView
 from trainer.settings import Memory
 
 FEW = 4  # uses of a word
@@ -33,7 +33,7 @@ class Recall:
     taught: set[str]  # target words that only a live edit has, which just brought one of its words
 
 
-def recall(source: str, past: Past, settings: Memory) -> Recall:
+def recall(source: str, past: MemoryView, settings: Memory) -> Recall:
     own, size = words(source), max(past.age(0), LEAST_SPAN)
     scores: dict[int, float] = defaultdict(float)
     rarest: dict[int, float] = defaultdict(float)

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trainer.reading import Reading
+from trainer.forced import ForcedPass
 
 
 def _row(width: int) -> np.dtype[np.void]:
     return np.dtype([("key", "i1", width), ("guess", "<i4"), ("loss", "<f4")])
 
 
-def pack(reading: Reading | None) -> bytes:
+def pack(reading: ForcedPass | None) -> bytes:
     """Only a key's direction counts, so a byte a dimension will do."""
     if reading is None:
         return b""

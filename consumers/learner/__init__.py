@@ -1,0 +1,1 @@
+"""The learner as a consumer of batches: its commit order and its checkpoints."""

@@ -1,0 +1,134 @@
+"""Outputs and their counts into the events that report on segments, stages and test sets."""
+
+import resource
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from consumers.learner.intake import EXCERPT, Arrival
+from consumers.learner.state import State, Tally, Tested
+from streams.evaluations import (
+    Comparison,
+    Decision,
+    HeldOutLine,
+    HeldOutReport,
+    Scored,
+    SetAside,
+    StageReport,
+    now,
+)
+from trainer.memory.store import words
+from trainer.metrics.scoring import Counts, Scorer, edits, total
+
+Pairs = Sequence[tuple[str, str]]
+
+
+def compare(scorer: Scorer, tally: Tally) -> Comparison:
+    if not tally.segments:
+        return Comparison()
+    ours, frozen = scorer.scores(tally.counts), scorer.scores(tally.baseline_counts)
+    baseline = {f"baseline_{name}": value for name, value in frozen.items()}
+    gain = ours["bleu"] - frozen["bleu"]
+    return Comparison(segments=tally.segments, gain=gain, **ours, **baseline)
+
+
+def score(
+    scorer: Scorer, state: State, arrivals: list[Arrival], outputs: list[str], baselines: list[str]
+) -> list[Scored]:
+    """The segments' events. Their counts join the run's and the open stage's."""
+    targets = [arrival.segment.target for arrival in arrivals]
+    counts = scorer.count_each(list(zip(outputs + baselines, targets * 2, strict=True)))
+    columns = arrivals, outputs, baselines, counts[: len(outputs)], counts[len(outputs) :]
+    events = [_scored(state, *row) for row in zip(*columns, strict=True)]
+    every, new = _tally(events), _tally([event for event in events if not event.repeat])
+    for tallies in (state, state.stage):
+        tallies.all.add(every)
+        tallies.new.add(new)
+    return events
+
+
+def _tally(events: list[Scored]) -> Tally:
+    ours, frozen = total(e.counts for e in events), total(e.baseline_counts for e in events)
+    return Tally(segments=len(events), counts=ours, baseline_counts=frozen)
+
+
+def _scored(
+    state: State, arrival: Arrival, output: str, baseline: str, counts: Counts, frozen: Counts
+) -> Scored:
+    position, segment, history, _ = arrival
+    progress, state.time = state.progress, segment.time
+    if history.second_uses and not history.repeat:
+        progress.second_uses.words += len(history.second_uses)
+        progress.second_uses.in_output += len(history.second_uses.intersection(words(output)))
+        progress.second_uses.in_baseline += len(history.second_uses.intersection(words(baseline)))
+    progress.revisions += history.revises is not None
+    return Scored(
+        **segment.model_dump(exclude={"type"}),
+        position=position,
+        stage=progress.stages + 1,
+        version=progress.version,
+        output=output,
+        baseline=baseline,
+        repeat=history.repeat,
+        revises=history.revises,
+        counts=counts,
+        baseline_counts=frozen,
+        shown_edits=None if segment.shown is None else edits(segment.shown, segment.target)[0],
+    )
+
+
+def stage_report(scorer: Scorer, state: State) -> StageReport:
+    stage, progress = state.stage, state.progress
+    return StageReport(
+        **dict(compare(scorer, stage.all)),
+        **stage.model_dump(exclude={"all", "new", "loss", "tokens"}),
+        stage=progress.stages,
+        time=state.time or now(),
+        version=progress.version,
+        new_segments=stage.new.segments,
+        new_gain=compare(scorer, stage.new).gain,
+        loss=stage.loss / stage.tokens if stage.tokens else None,
+        peak_megabytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    )
+
+
+def decision(state: State, **outcome: Any) -> Decision:
+    progress = state.progress
+    place = progress.model_dump(include={"position", "version"})
+    return Decision(**place, time=state.time or now(), stage=progress.stages, **outcome)
+
+
+def doubt(event: Scored, reason: str) -> SetAside:
+    excerpt = f"{event.source[: EXCERPT // 2]} → {event.target[: EXCERPT // 2]}"
+    return SetAside(position=event.position, reason=reason, excerpt=excerpt)
+
+
+def run_test(
+    scorer: Scorer,
+    state: State,
+    name: str,
+    pairs: Pairs,
+    version: int,
+    translate: Callable[[list[str]], list[str]],
+) -> Iterator[HeldOutLine | HeldOutReport]:
+    """Version 0 must come first: it is what the later ones are compared with."""
+    outputs = translate([source for source, _ in pairs])
+    targets = [target for _, target in pairs]
+    counts = total(scorer.count_each(list(zip(outputs, targets, strict=True))))
+    before = state.tested.get(name)
+    baseline = before.baseline_counts if before else counts
+    changed = scorer.volatility(before.outputs, outputs) if before else (None, None)
+    tally = Tally(segments=len(pairs), counts=counts, baseline_counts=baseline)
+    state.tested[name] = Tested(outputs=outputs, baseline_counts=baseline)
+    state.progress.tests[name] = HeldOutReport(
+        **dict(compare(scorer, tally)),
+        name=name,
+        version=version,
+        learned=state.progress.learned if version else 0,
+        changed_lines=changed[0],
+        changed_bleu=changed[1],
+    )
+    for line, ((source, target), output) in enumerate(zip(pairs, outputs, strict=True), 1):
+        yield HeldOutLine(
+            name=name, version=version, line=line, source=source, target=target, output=output
+        )
+    yield state.progress.tests[name]

@@ -1,0 +1,1 @@
+"""Evaluations into SQL tables, and the queries that read them."""

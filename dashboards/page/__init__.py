@@ -1,0 +1,1 @@
+"""The panels as a live page, and as a report."""

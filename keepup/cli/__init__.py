@@ -1,0 +1,43 @@
+"""The command line.
+
+Each command imports what it needs when it runs, so that --help and status are quick. `options`
+reads the shared options from the context, which is why they look unused in the commands.
+"""
+
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from keepup.cli import dashboards, experiments, files, learning, roles, server
+from keepup.run import process
+
+app = Typer(
+    help="Keep a translation model current with a stream of finished translations.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for group in (learning, server, dashboards, files, experiments, roles):
+    app.add_typer(group.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("keepup", version("keepup"))
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", help="Show the release, and exit.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with process.guarded():
+        app(arguments, prog_name="keepup")

@@ -1,0 +1,1 @@
+"""A run: its settings, its folder, and the roles that work on it."""

@@ -1,0 +1,138 @@
+"""A run's models and its trainer. Importing this imports torch."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from consumers.errors import RunError
+from consumers.files import written_aside
+from consumers.learner.checkpoints import Checkpoint
+from consumers.learner.consumer import Tests, TrainerConsumer, fingerprint
+from consumers.learner.reports import Pairs
+from consumers.learner.seen import Seen
+from consumers.learner.terms import Term, Terms
+from keepup.run.folder import Run
+from keepup.run.inputs import fit_rows
+from keepup.run.settings import Settings, named_files
+from producers.replay import Selection
+from producers.terms import read_terms
+from streams.log import Log
+from trainer import formats
+from trainer.formats import native
+from trainer.memory.store import Store
+from trainer.model import Model
+
+TERMS = "terms.json"
+
+
+def placed(model: Model, settings: Settings) -> Model:
+    if settings.threads:
+        torch.set_num_threads(settings.threads)
+    return model.place(settings.device, settings.precision)
+
+
+def named_model(settings: Settings) -> Model:
+    if settings.model is None:
+        raise RunError("--model is needed, such as --model google-t5/t5-small")
+    return formats.load(settings.model, settings.languages, settings.loading)
+
+
+def read_pairs(files: list[Path], settings: Settings) -> list[tuple[str, str]]:
+    return [(row.source, row.target) for row in fit_rows(Selection(files), settings.languages)]
+
+
+def saved_model(run: Run, checkpoint: Checkpoint | None) -> Model:
+    if not run.base_folder.exists():
+        raise RunError(f"{run.folder}: no model here; it is in the trainer's run folder")
+    return native.load(
+        checkpoint.folder if checkpoint and checkpoint.has_weights else run.base_folder
+    )
+
+
+def run_model(run: Run, version: int | None = None) -> Model:
+    """The last saved version, unless another is named."""
+    kept = run.checkpoints
+    return saved_model(run, kept.latest() if version is None else kept.of_version(version))
+
+
+@dataclass
+class Materials:
+    """What a trainer reads from outside the run. Gathering it writes nothing."""
+
+    base: Model
+    tests: dict[str, Pairs]
+    terms: Sequence[Term]
+
+    @classmethod
+    def gather(cls, run: Run) -> "Materials":
+        tests = {name: _test_set(run, name) for name in run.settings.tests}
+        terms = _terms(run)
+        if not run.base_folder.exists():
+            return cls(placed(named_model(run.settings), run.settings), tests, terms)
+        base = native.load(run.base_folder)
+        named = run.given.keys() & {"model", "loading"}
+        if named and fingerprint(named_model(run.settings)) != fingerprint(base):
+            raise RunError(f"model: {run.settings.model} is not the base that this run began with")
+        return cls(placed(base, run.settings), tests, terms)
+
+    @contextmanager
+    def trainer(self, run: Run, log: Log) -> Iterator[TrainerConsumer]:
+        settings = run.settings
+        with (
+            closing(Seen(run.folder / "seen.sqlite")) as seen,
+            closing(Store(run.memory_file)) as store,
+        ):
+            tests = Tests(self.tests, settings.test_every, Terms(self.terms))
+            consumer = TrainerConsumer(
+                log,
+                self.base,
+                settings.plan,
+                run.checkpoints,
+                seen,
+                store,
+                tests,
+                run.trainer_id(),
+                settings.baseline_file,
+            )
+            # The run keeps its own copies, and so outlives the files that it was given.
+            if not run.base_folder.exists():
+                with written_aside(run.base_folder) as aside:
+                    aside.mkdir()
+                    native.save(self.base, aside)
+            for name, pairs in self.tests.items():
+                if not _test_file(run, name).exists():
+                    with written_aside(_test_file(run, name)) as aside:
+                        aside.write_text(json.dumps(pairs))
+            if self.terms:
+                with written_aside(run.folder / TERMS) as aside:
+                    aside.write_text(json.dumps(self.terms))
+            yield consumer
+
+
+def _terms(run: Run) -> Sequence[Term]:
+    """A list that is given replaces the run's own, from here on."""
+    if "terms" not in run.given and (run.folder / TERMS).exists():
+        return json.loads((run.folder / TERMS).read_bytes())
+    place = run.settings.terms
+    return read_terms(Path(place), run.settings.languages) if place else []
+
+
+def _test_file(run: Run, name: str) -> Path:
+    return run.folder / "tests" / f"{name}.json"
+
+
+def _test_set(run: Run, name: str) -> Pairs:
+    file, place = _test_file(run, name), run.settings.tests[name]
+    stored = [tuple(pair) for pair in json.loads(file.read_bytes())] if file.exists() else None
+    if stored and name not in run.given.get("tests", {}):
+        return stored
+    pairs = read_pairs(named_files(place), run.settings)
+    if not pairs:
+        raise RunError(f"--test {name}: {place} has no sentence pairs")
+    if stored and stored != pairs:
+        raise RunError(f"--test {name}: not the set that this run has by that name; use another")
+    return pairs

@@ -1,0 +1,92 @@
+"""The live page's routes."""
+
+import json
+import math
+import os
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import FileResponse, HTMLResponse
+
+from consumers.errors import RunError
+from dashboards.page import answers, report
+from keepup.run.folder import Run
+from keepup.server.dashboard import metrics, readings
+
+PATH = "/dashboard"
+ASKS_EVERY = 2  # seconds, as page.js has it
+ANSWERING_SHARE = 0.02  # of a core, at most, however many watch: the trainer needs the rest
+_NEVER_KEPT = {"Cache-Control": "no-store"}
+
+
+def document(runs: Sequence[Run]) -> answers.Document:
+    """Runs are named by as much of their paths as tells them apart."""
+    folders = [run.folder.resolve() for run in runs]
+    shared = os.path.commonpath([folder.parent for folder in folders])
+    names = (str(folder.relative_to(shared)) for folder in folders)
+    return answers.document({name: run.results for name, run in zip(names, runs, strict=True)})
+
+
+class Page:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs = runs
+        self._lock, self._last_words_read = threading.Lock(), threading.Event()
+        self._answer, self._ending = "", ""
+        self._asked, self._fresh_until = -math.inf, -math.inf
+
+    def router(self) -> APIRouter:
+        routes = APIRouter(include_in_schema=False)
+        readers = {run.stream: partial(readings.of_results, run) for run in self.runs}
+        routes.include_router(metrics.router(readers))
+
+        @routes.get(PATH)
+        def page() -> Response:
+            return HTMLResponse(report.live_page(PATH))
+
+        @routes.get(f"{PATH}/data")
+        def data() -> Response:
+            return Response(self._data(), media_type="application/json", headers=_NEVER_KEPT)
+
+        @routes.get(f"{PATH}/numbers.csv")
+        def numbers() -> Response:
+            try:
+                content = report.numbers(document(self.runs))
+            except RunError as error:
+                raise HTTPException(503, str(error)) from error
+            return Response(content, media_type="text/csv", headers=_NEVER_KEPT)
+
+        @routes.get(f"{PATH}/{{name}}")
+        def asset(name: str) -> Response:
+            if name not in report.ASSETS:
+                raise HTTPException(404)
+            return FileResponse(report.ASSETS[name], headers={"Cache-Control": "no-cache"})
+
+        return routes
+
+    def end(self, last_words: str) -> None:
+        """If a browser is watching, waits a moment for it to fetch the final results."""
+        with self._lock:
+            self._ending, self._fresh_until = last_words, -math.inf
+        if time.monotonic() - self._asked < 2 * ASKS_EVERY:
+            self._last_words_read.wait(2 * ASKS_EVERY)
+
+    def _data(self) -> str:
+        with self._lock:
+            self._asked, spent = time.monotonic(), time.thread_time()
+            if self._asked >= self._fresh_until:
+                try:
+                    self._answer = json.dumps(document(self.runs) | {"ended": self._ending})
+                    self._fresh_until = self._asked + (time.thread_time() - spent) / ANSWERING_SHARE
+                except RunError as error:
+                    self._answer = json.dumps({"trouble": str(error)})
+            if self._ending:
+                self._last_words_read.set()
+            return self._answer
+
+
+def router(run: Run) -> APIRouter:
+    """The page at /dashboard, and /metrics."""
+    return Page([run]).router()

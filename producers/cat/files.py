@@ -1,0 +1,42 @@
+"""The files that CAT tools save."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from producers.cat.tbx import tbx_units
+from producers.cat.tmx import tmx_units
+from producers.cat.xliff import xliff_units
+from producers.errors import InputError
+from producers.languages import Pair
+from producers.markup import name_of, root_of
+from producers.units import Unit
+
+CAT_SUFFIXES = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mqxlz", ".mxliff")
+_READERS = {"tmx": tmx_units, "xliff": xliff_units, "martif": tbx_units, "tbx": tbx_units}
+
+
+def cat_units(path: Path, pair: Pair) -> Iterator[Unit]:
+    """Translated or not. The root element decides the format, whatever the file is called."""
+    root = name_of(root_of(path))
+    if root.lower() not in _READERS:
+        raise InputError(f"{path}: <{root[:40]}> is not TMX, XLIFF, TBX or the House's Hansard")
+    return _READERS[root.lower()](path, pair)
+
+
+def confirmed_units(path: Path, pair: Pair) -> list[tuple[str, str, str]]:
+    """Id, source and target. An id is unique in the file, and outlasts edits to its unit.
+
+    A file that can't be opened raises OSError, since a lock may end without any change to it.
+    """
+    path.open("rb").close()
+    found = []
+    seen: Counter[str] = Counter()
+    for unit in cat_units(path, pair):
+        # Drafts are counted too, so that confirming one renumbers no other.
+        seen[unit.key] += 1
+        if unit.confirmed and unit.source and unit.target:
+            name = f"{unit.key}\0{seen[unit.key]}".encode()
+            found.append((hashlib.sha256(name).hexdigest()[:16], unit.source, unit.target))
+    return found

@@ -1,0 +1,77 @@
+"""Translation memories in TMX 1.1 to 1.4, read and written."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from lxml import etree
+from lxml.builder import E  # type: ignore[import-not-found]
+
+from producers.cat.inline import plain_text
+from producers.languages import Pair
+from producers.markup import XML, Element, elements, line_of, name_of
+from producers.units import Unit, language_tag, other_languages, primary, stamped
+
+_TOOL = "keepup"
+_CONTEXT = ("file", "id", "path", "prev", "next")  # of an alternative translation in OmegaT
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def tmx_units(path: Path, pair: Pair) -> Iterator[Unit]:
+    found: set[str] = set()
+    ours = paired = False
+    for unit in elements(path, "header", "tu"):
+        if name_of(unit) == "header":
+            ours = unit.get("creationtool") == _TOOL
+            continue
+        source = target = None
+        for variant in unit.iterchildren("{*}tuv"):
+            found.add(tag := language_tag(variant))
+            if source is None and primary(tag) == pair[0]:
+                source = variant
+            elif target is None and primary(tag) == pair[1]:
+                target = variant
+        if source is not None and target is not None:
+            paired = True
+            yield _unit(unit, source, target, ours)
+    if not paired and (codes := set(map(primary, found))) - set(pair) and not codes >= set(pair):
+        raise other_languages(path, found, pair)
+
+
+def _unit(unit: Element, source: Element, target: Element, ours: bool) -> Unit:
+    segments = [next(side.iterchildren("{*}seg"), None) for side in (source, target)]
+    texts = [
+        seg.text or "" if ours and seg is not None and not len(seg) else plain_text(seg)
+        for seg in segments
+    ]
+    dates = (node.get(name) for name in ("changedate", "creationdate") for node in (target, unit))
+    tuid = unit.get("tuid", "")
+    context = (p.text or "" for p in unit.iterchildren("{*}prop") if p.get("type") in _CONTEXT)
+    key = tuid or "\0".join([texts[0], *context])
+    # Other tools number each memory from 1, so their tuids can't be ids in a stream.
+    return Unit(line_of(unit), texts[0], texts[1], stamped(*dates), tuid * ours, key)
+
+
+def as_tmx(units: Iterable[tuple[str | None, datetime, str, str]], pair: Pair) -> Iterator[bytes]:
+    """From each segment's id, time, source and target."""
+    header = E.header(
+        {"o-tmf": _TOOL},
+        creationtool=_TOOL,
+        creationtoolversion=version(_TOOL),
+        segtype="sentence",
+        adminlang="en",
+        srclang=pair[0],
+        datatype="plaintext",
+    )
+    yield b'<?xml version="1.0" encoding="UTF-8"?>\n<tmx version="1.4">\n'
+    yield etree.tostring(header) + b"\n<body>\n"
+    for identifier, moment, *texts in units:
+        unit = E.tu(creationdate=f"{moment.astimezone(UTC):%Y%m%dT%H%M%SZ}")
+        if identifier:
+            unit.set("tuid", _NOT_IN_XML.sub(" ", identifier))
+        for code, text in zip(pair, texts, strict=True):
+            unit.append(E.tuv({XML + "lang": code}, E.seg(_NOT_IN_XML.sub(" ", text))))
+        yield etree.tostring(unit, encoding="utf-8") + b"\n"
+    yield b"</body>\n</tmx>\n"

@@ -1,0 +1,1 @@
+"""The debates of Canada's House of Commons."""

@@ -1,0 +1,120 @@
+import json
+import shutil
+from contextlib import closing
+
+import pytest
+
+from keepup.server import watched_folder
+from keepup.server.quiet import QuietSpell
+from keepup.server.watched_folder import Watcher
+from streams.sqlite_log import SqliteLog
+
+
+def tmx(*pairs, target="fr-CA"):
+    units = (
+        f'<tu tuid="{number}"><tuv xml:lang="EN_ca"><seg>{pair[0]}</seg></tuv>'
+        f'<tuv xml:lang="{target}"><seg>{pair[1]}</seg></tuv></tu>'
+        for number, pair in enumerate(pairs, 1)
+    )
+    return f'<tmx version="1.4"><header srclang="en"/><body>{"".join(units)}</body></tmx>'
+
+
+@pytest.fixture
+def log(tmp_path):
+    with closing(SqliteLog(tmp_path / "log.sqlite")) as log:
+        yield log
+
+
+@pytest.fixture
+def news(log, tmp_path):
+    """What one look at the folder sends."""
+    watchers = [Watcher(tmp_path, ("en", "fr"), log)]
+
+    def look(restart=False, keys=("source", "target")):
+        if restart:
+            watchers.append(Watcher(tmp_path, ("en", "fr"), log))
+        start = log.end("segments")
+        watchers[-1].step()
+        events = [json.loads(r.value) for r in log.scan("segments", start, log.end("segments"))]
+        return [tuple(event[key] for key in keys) for event in events]
+
+    return look
+
+
+A, B, C = ("storm", "orage"), ("bill", "projet"), ("storm", "verglas")
+
+
+def test_only_new_and_changed_units_are_sent_even_after_a_restart(news, tmp_path):
+    file = tmp_path / "Memory.TMX"
+    file.write_text(tmx(A))
+    (first,) = news(keys=["id"])
+    file.write_text(tmx(A, B, B))
+    assert news() == [B, B]
+    assert news() == news(restart=True) == []
+    file.write_text(tmx(C, B, B))
+    assert news(restart=True, keys=["id", "target"]) == [(*first, "verglas")]
+    file.write_text(tmx(A, B, B))
+    assert news() == [A]
+
+
+def test_a_copied_or_renumbered_file_is_no_news(news, tmp_path):
+    (tmp_path / "a.tmx").write_text(tmx(A, B))
+    assert news() == [A, B]
+    (tmp_path / "backup").mkdir()
+    shutil.copy(tmp_path / "a.tmx", tmp_path / "backup")
+    (tmp_path / "a.tmx").write_text(tmx(("and", "et"), A, B))
+    assert news() == [("and", "et")]
+    assert news(restart=True) == []
+    (tmp_path / "backup" / "a.tmx").write_text(tmx(C, B))
+    assert news() == [C]
+
+
+def test_a_half_written_file_is_tried_again_and_stops_no_other(news, tmp_path, caplog):
+    (tmp_path / "half.tmx").write_text(tmx(A, C)[:-40])
+    (tmp_path / "empty.xlf").touch()
+    (tmp_path / "german.tmx").write_text(tmx(A, target="de"))
+    (tmp_path / "gone.tmx").symlink_to("nowhere")
+    (tmp_path / "whole.tmx").write_text(tmx(B))
+    assert news() == [B]
+    assert news() == []
+    assert [caplog.text.count(name) for name in ("half.tmx", "german.tmx")] == [1, 1]
+    (tmp_path / "half.tmx").write_text(tmx(A, C))
+    assert news() == [A, C]
+
+
+def test_a_locked_file_or_a_failed_append_is_tried_again(news, log, tmp_path, monkeypatch):
+    def fail(*_):
+        raise PermissionError(13, "Permission denied")
+
+    (tmp_path / "a.tmx").write_text(tmx(A))
+    monkeypatch.setattr(watched_folder, "confirmed_units", fail)
+    assert news() == []
+    monkeypatch.undo()
+    monkeypatch.setattr(log, "append", fail)
+    with pytest.raises(PermissionError):
+        news()
+    monkeypatch.undo()
+    assert news() == [A]
+
+
+def test_a_draft_is_sent_once_it_is_confirmed(news, tmp_path):
+    document = (
+        '<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en" '
+        'trgLang="fr"><file id="f"><unit id="1"><segment state="{}"><source><pc id="1">storm</pc>'
+        '</source><target><pc id="1">orage</pc></target></segment></unit></file></xliff>'
+    )
+    for state, wanted in (("initial", []), ("translated", [A]), ("final", [])):
+        (tmp_path / "a.xlf").write_text(document.format(state))
+        assert news() == wanted
+
+
+def test_a_quiet_spell_closes_a_stage_once(log):
+    def ends_after(spell):
+        for _ in range(4):
+            spell.step()
+        return log.end("segments")
+
+    assert ends_after(QuietSpell(log, 0)) == 0
+    log.append("segments", [(None, b'{"source": "a", "target": "b"}')])
+    assert ends_after(QuietSpell(log, 60)) == 1
+    assert ends_after(QuietSpell(log, 0)) == ends_after(QuietSpell(log, 0)) == 2

@@ -1,0 +1,1 @@
+"""The Transformer, its kernels, and search over token ids."""

@@ -1,0 +1,1 @@
+"""What changes weights, and what decides whether it may."""
