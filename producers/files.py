@@ -27,8 +27,8 @@ READERS = {
 }
 XML_SUFFIXES = (*CAT_SUFFIXES, ".tbx", ".xml")
 MIDNIGHT = time(0)
-# Line, source, target, id, the day's ordinal, time, original language and what was shown.
-_Found = tuple[int, str, str, str, int, datetime | None, str | None, str]
+# Line, source, target, id, the day's ordinal, time, original language, what was shown and author.
+_Found = tuple[int, str, str, str, int, datetime | None, str | None, str, str]
 
 
 class Row(NamedTuple):
@@ -42,6 +42,7 @@ class Row(NamedTuple):
     line: int
     original: str | None = None  # the language that it was first said in, where the file tells
     shown: str = ""  # the machine translation that its translator started from
+    author: str = ""
 
     @property
     def place(self) -> str:
@@ -57,11 +58,11 @@ def read_rows(paths: Sequence[Path], pair: Pair, split: Splitter = whole) -> Ite
     ordinals = count(1)
     for path, units in _sources(list(paths), pair, split):
         empty = True
-        for line, source, target, given_id, day, moment, original, shown in units:
+        for line, source, target, given_id, day, moment, original, shown, author in units:
             empty, ordinal = False, next(ordinals)
             # The ordinal tells repeats apart, and the checksum other inputs' rows from these.
             made_id = given_id or f"{ordinal}-{zlib.crc32(source.encode(), day):08x}"
-            yield Row(made_id, moment, source, target, path, line, original, shown)
+            yield Row(made_id, moment, source, target, path, line, original, shown, author)
         if empty:
             raise InputError(f"{path}: no sentence pairs")
 
@@ -107,7 +108,7 @@ def _finished(path: Path, units: Iterator[Unit]) -> Iterator[_Found]:
     for unit in units:
         if unit.source and unit.target and unit.confirmed:
             finished += 1
-            yield unit.line, unit.source, unit.target, unit.id, 0, unit.time, unit.original, ""
+            yield *unit[:3], unit.id, 0, unit.time, unit.original, "", unit.author
         elif unit.source and unit.target:
             drafts += 1
     left_out = f"drafts and copies of the source are left out: {drafts}"
@@ -149,7 +150,7 @@ def _aligned_cells(source: Path, target: Path) -> Iterator[Cells]:
         if (one is None or other is None) and (one or other).strip():
             counts = [sum(1 for _ in text_lines(path)) for path in (source, target)]
             raise InputError(f"{source} has {counts[0]} lines, and {target} has {counts[1]}")
-        yield number, (one or "").strip(), (other or "").strip(), "", "", ""
+        yield number, (one or "").strip(), (other or "").strip(), "", "", "", ""
 
 
 def _timed(path: Path, read: Callable[[], Iterator[Cells]]) -> Iterator[_Found]:
@@ -186,8 +187,8 @@ def _timed(path: Path, read: Callable[[], Iterator[Cells]]) -> Iterator[_Found]:
             timed = zip(all_day, times.over_a_sitting(moment.date(), len(all_day)), strict=True)
         else:
             timed = zip(group, repeat(moment), strict=False)
-        for (line, source, target, given_id, _, shown), when in timed:
-            yield line, source, target, given_id, day, when, None, shown
+        for (line, source, target, given_id, _, shown, author), when in timed:
+            yield line, source, target, given_id, day, when, None, shown, author
         previous = moment
 
 

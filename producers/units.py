@@ -24,6 +24,8 @@ class Unit(NamedTuple):
     confirmed: bool = True
     original: str | None = None
     """The language that it was first said in."""
+    author: str = ""
+    """Who last changed the translation, or else who made it."""
 
 
 @lru_cache(maxsize=256)

@@ -54,7 +54,7 @@ class Watcher:
 
     def _read(self, path: Path) -> None:
         try:
-            units = confirmed_units(path, self._pair)
+            units = [(one.key, one.source, one.target) for one in confirmed_units(path, self._pair)]
         except InputError as error:
             logger.warning("%s; it is read again when it changes", error)
         except OSError as error:  # a tool's lock ends without a change to the file

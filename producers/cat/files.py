@@ -25,18 +25,17 @@ def cat_units(path: Path, pair: Pair) -> Iterator[Unit]:
     return _READERS[root.lower()](path, pair)
 
 
-def confirmed_units(path: Path, pair: Pair) -> list[tuple[str, str, str]]:
-    """Id, source and target. An id is unique in the file, and outlasts edits to its unit.
+def confirmed_units(path: Path, pair: Pair) -> Iterator[Unit]:
+    """Each with a `key` that is unique in the file, and outlasts edits to its unit.
 
-    A file that can't be opened raises OSError, since a lock may end without any change to it.
+    Faults are raised as the file is read, so they may follow sound units. A file that can't be
+    opened raises OSError, since a lock may end without any change to it.
     """
     path.open("rb").close()
-    found = []
     seen: Counter[str] = Counter()
     for unit in cat_units(path, pair):
         # Drafts are counted too, so that confirming one renumbers no other.
         seen[unit.key] += 1
         if unit.confirmed and unit.source and unit.target:
             name = f"{unit.key}\0{seen[unit.key]}".encode()
-            found.append((hashlib.sha256(name).hexdigest()[:16], unit.source, unit.target))
-    return found
+            yield unit._replace(key=hashlib.sha256(name).hexdigest()[:16])

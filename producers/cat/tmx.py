@@ -17,6 +17,8 @@ from producers.units import Unit, language_tag, other_languages, primary, stampe
 _TOOL = "keepup"
 _CONTEXT = ("file", "id", "path", "prev", "next")  # of an alternative translation in OmegaT
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# A segment's id, time, source and target, and optionally its author.
+Exported = tuple[str | None, datetime, str, str] | tuple[str | None, datetime, str, str, str | None]
 
 
 def tmx_units(path: Path, pair: Pair) -> Iterator[Unit]:
@@ -47,15 +49,16 @@ def _unit(unit: Element, source: Element, target: Element, ours: bool) -> Unit:
         for seg in segments
     ]
     dates = (node.get(name) for name in ("changedate", "creationdate") for node in (target, unit))
+    users = (node.get(name) for name in ("changeid", "creationid") for node in (target, unit))
+    author = next(filter(None, users), "")
     tuid = unit.get("tuid", "")
     context = (p.text or "" for p in unit.iterchildren("{*}prop") if p.get("type") in _CONTEXT)
     key = tuid or "\0".join([texts[0], *context])
     # Other tools number each memory from 1, so their tuids can't be ids in a stream.
-    return Unit(line_of(unit), texts[0], texts[1], stamped(*dates), tuid * ours, key)
+    return Unit(line_of(unit), texts[0], texts[1], stamped(*dates), tuid * ours, key, author=author)
 
 
-def as_tmx(units: Iterable[tuple[str | None, datetime, str, str]], pair: Pair) -> Iterator[bytes]:
-    """From each segment's id, time, source and target."""
+def as_tmx(units: Iterable[Exported], pair: Pair) -> Iterator[bytes]:
     header = E.header(
         {"o-tmf": _TOOL},
         creationtool=_TOOL,
@@ -67,11 +70,13 @@ def as_tmx(units: Iterable[tuple[str | None, datetime, str, str]], pair: Pair) -
     )
     yield b'<?xml version="1.0" encoding="UTF-8"?>\n<tmx version="1.4">\n'
     yield etree.tostring(header) + b"\n<body>\n"
-    for identifier, moment, *texts in units:
+    for identifier, moment, source, target, *author in units:
         unit = E.tu(creationdate=f"{moment.astimezone(UTC):%Y%m%dT%H%M%SZ}")
         if identifier:
             unit.set("tuid", _NOT_IN_XML.sub(" ", identifier))
-        for code, text in zip(pair, texts, strict=True):
+        if author and author[0]:
+            unit.set("creationid", _NOT_IN_XML.sub(" ", author[0]))
+        for code, text in zip(pair, (source, target), strict=True):
             unit.append(E.tuv({XML + "lang": code}, E.seg(_NOT_IN_XML.sub(" ", text))))
         yield etree.tostring(unit, encoding="utf-8") + b"\n"
     yield b"</body>\n</tmx>\n"

@@ -59,6 +59,7 @@ def _units(unit: Element, around: list[Element]) -> Iterator[Unit]:
     files = (node.get("original") or node.get("id") for node in around if name_of(node) == "file")
     place = f"{next(files, '')}\0{unit.get(_MEMOQ + 'segmentguid') or unit.get('id')}"
     time = stamped(unit.get(_MEMOQ + "lastchangedtimestamp"))
+    author, authors = unit.get(_MEMOQ + "lastchanginguser", ""), _trados_authors(unit)
     from_phrase = unit.get(_PHRASE + "confirmed") is not None
     segments = _segments_2(unit) if name_of(unit) == "unit" else _segments_1(unit)
     for name, *sides, confirmed in segments:
@@ -66,7 +67,30 @@ def _units(unit: Element, around: list[Element]) -> Iterator[Unit]:
         if confirmed is None:
             confirmed = source != target or len(source.split()) <= _LONGEST_NAME
         key = f"{place}\0{name}"
-        yield Unit(line_of(unit), source, target, time, key=key, confirmed=confirmed)
+        yield Unit(
+            line_of(unit),
+            source,
+            target,
+            time,
+            key=key,
+            confirmed=confirmed,
+            author=authors.get(name, author),
+        )
+
+
+def _trados_authors(unit: Element) -> dict[str, str]:
+    """By segment. Its last editor wins over its first."""
+    return {
+        _trados_id(seg): value.text
+        for seg in unit.iterfind(f"{_SDL}seg-defs/{_SDL}seg")
+        for key in ("created_by", "last_modified_by")
+        for value in seg.iterchildren(f"{_SDL}value")
+        if value.get("key") == key and value.text
+    }
+
+
+def _trados_id(seg: Element) -> str:
+    return seg.get("id", "").replace(" ", "_x0020_")
 
 
 def _segments_2(unit: Element) -> Iterator[Segment]:
@@ -81,7 +105,7 @@ def _segments_1(unit: Element) -> Iterator[Segment]:
     sources, targets = _marks(unit.find("{*}seg-source")), _marks(target)
     confirmed = _is_confirmed(unit, target)
     trados = {
-        seg.get("id", "").replace(" ", "_x0020_"): seg.get("conf") in _CONFIRMED
+        _trados_id(seg): seg.get("conf") in _CONFIRMED
         for seg in unit.iterfind(f"{_SDL}seg-defs/{_SDL}seg")
     }
     if len(sources) == 1 and not targets:

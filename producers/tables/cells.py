@@ -14,8 +14,8 @@ from producers.languages import Pair
 from producers.opening import opened
 from producers.tables.columns import Columns, find_columns, missing_columns, names_a_language
 
-# Line, source, target, id, date with time, and what the translator was shown; "" if absent.
-Cells = tuple[int, str, str, str, str, str]
+# Line, source, target, id, date with time, what the translator was shown, and author; "" if absent.
+Cells = tuple[int, str, str, str, str, str, str]
 SEPARATORS = "\t,;|"
 HEADER_WITHIN = 30  # lines; titles and notes may come first
 LONGEST_LINE = 1_000_000  # characters
@@ -123,7 +123,9 @@ def _pick(number: int, row: list[str], columns: Columns) -> Cells:
         when = clock if has_date else f"{when} {clock}".strip()
     identifier = "" if columns.id is None else row[columns.id].strip()
     shown = "" if columns.shown is None else row[columns.shown].strip()
-    return number, row[columns.source].strip(), row[columns.target].strip(), identifier, when, shown
+    author = "" if columns.author is None else row[columns.author].strip()
+    source, target = row[columns.source].strip(), row[columns.target].strip()
+    return number, source, target, identifier, when, shown, author
 
 
 def _header(path: Path, pair: Pair) -> tuple[int, str, list[str], Columns]:

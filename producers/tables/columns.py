@@ -14,6 +14,7 @@ _ROLES = {
     "date": "date day sittingdate",
     "time": "time timestamp datetime heure",
     "shown": "shown machinetranslation",
+    "author": "author",
 }
 _ROLE_OF = {name: role for role, names in _ROLES.items() for name in names.split()}
 
@@ -26,6 +27,7 @@ class Columns:
     date: int | None = None
     time: int | None = None
     shown: int | None = None
+    author: int | None = None
 
 
 def find_columns(names: Sequence[str], pair: Pair) -> Columns | None:

@@ -182,7 +182,8 @@ def test_memories_that_share_tuids_do_not_revise_each_other(tmp_path):
 
 def test_a_watched_unit_keeps_its_id_while_it_and_its_neighbours_change(tmp_path):
     def units(content):
-        return confirmed_units(saved(tmp_path, content), PAIR)
+        found = confirmed_units(saved(tmp_path, content), PAIR)
+        return [(one.key, one.source, one.target) for one in found]
 
     assert units(trados(("1", "A", "", ""))) == []
     (first,) = units(trados(("1 a", "A", "a", "Draft"), ("1 b", "B", "b", "Translated")))
@@ -196,16 +197,33 @@ def test_a_watched_unit_keeps_its_id_while_it_and_its_neighbours_change(tmp_path
     assert len({one[0] for one in after}) == 3
 
 
+def test_the_author_is_whoever_last_changed_the_translation(tmp_path):
+    def authors(content, name="a.xml"):
+        return [row.author for row in read_rows([saved(tmp_path, content, name)], PAIR)]
+
+    users = 'creationid="ann" changeid="bo"', 'creationid="ann"', ""
+    assert authors(tmx(*(tu("a", "b", user) for user in users))) == ["bo", "ann", ""]
+    assert authors(xliff(unit("a", "b", 'mq:lastchanginguser="bo"'))) == ["bo"]
+    values = '<sdl:value key="last_modified_by">bo</sdl:value>'
+    values += '<sdl:value key="created_by">ann</sdl:value>'
+    studio = trados(("1", "A", "a", "Translated")).replace('d"/>', f'd">{values}</sdl:seg>')
+    assert authors(studio) == ["bo"]
+    assert authors("en,fr,Author\na,b,bo\n", "a.csv") == ["bo"]
+    moment = datetime(1998, 2, 13, tzinfo=UTC)
+    exported = [("1", moment, "a", "b", "Zoé"), ("2", moment, "a", "b", None)]
+    assert authors(b"".join(as_tmx(exported, PAIR))) == ["Zoé", ""]
+
+
 def test_a_file_that_cannot_be_opened_is_not_called_malformed(tmp_path):
     with pytest.raises(FileNotFoundError):
-        confirmed_units(tmp_path / "a.tmx", PAIR)
+        list(confirmed_units(tmp_path / "a.tmx", PAIR))
 
 
 @pytest.mark.parametrize("content", [CLEAN, trados(("1", "A", "a", "Translated"))])
 def test_a_half_written_file_is_refused_wherever_it_stops(content, tmp_path):
     for end in range(len(data := content.encode())):
         with pytest.raises(InputError, match="not well-formed"):
-            confirmed_units(saved(tmp_path, data[:end]), PAIR)
+            list(confirmed_units(saved(tmp_path, data[:end]), PAIR))
 
 
 @pytest.mark.parametrize(
