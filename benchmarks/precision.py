@@ -19,8 +19,8 @@ def main(args):
     rows = list(islice(read_rows([args.file], PAIR), args.size))
     exact = None
     for precision in ("fp32", "auto"):
-        translator = formats.load(args.model, PAIR).place(precision=precision)
-        outputs = translator.translate([row.source for row in rows])
+        model = formats.load(args.model, PAIR).place(precision=precision)
+        outputs = model.translate([row.source for row in rows])
         exact = exact or outputs
         bleu = sacrebleu.corpus_bleu(outputs, [[row.target for row in rows]]).score
         same = sum(map(str.__eq__, outputs, exact)) / len(rows)

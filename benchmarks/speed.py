@@ -61,7 +61,7 @@ def work(system, args):
 
 def base_model(args):
     """With --random, the papers' Transformer, with this model's vocabulary and so real lengths."""
-    translator = formats.load(args.model, PAIR)
+    model = formats.load(args.model, PAIR)
     if args.random:
         width, heads, inner = SIZES[args.random]
         arch = Architecture(
@@ -69,7 +69,7 @@ def base_model(args):
             scale_embeddings=True, share_embeddings=True, tie_output=True, positions="absolute",
             max_distance=5000,
         )  # fmt: skip
-        words = len(translator.source.pieces)
+        words = len(model.source.pieces)
         weights = Transformer(arch, {}).state_dict()
         weights |= {"tables.source": torch.empty(words, width), "output_bias": torch.empty(words)}
         torch.manual_seed(0)
@@ -77,9 +77,9 @@ def base_model(args):
             weight.normal_(std=width**-0.5) if weight.ndim == 2 else weight.fill_(
                 "bias" not in name
             )
-        weights["output_bias"][translator.rules.end] = -100  # see LENGTH_RATIO
-        translator.network = Transformer(arch, weights)
-    return translator
+        weights["output_bias"][model.rules.end] = -100  # see LENGTH_RATIO
+        model.network = Transformer(arch, weights)
+    return model
 
 
 def compare(args, argv):

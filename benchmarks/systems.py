@@ -41,33 +41,33 @@ def timed(method):
 class Keepup:
     def __init__(self, folder, args):
         self.folder, self.args = folder, args
-        self.learner = Updater(formats.load(str(folder / "base.pt"), PAIR).place())
+        self.updater = Updater(formats.load(str(folder / "base.pt"), PAIR).place())
         if args.random:
             search.longest_output = lambda source: int(LENGTH_RATIO * len(source) + 5)
-        self.learner.model.translate(["Order."])
-        Updater(self.learner.model.copy()).learn_stage(WARM_UP, Stages(epochs=1))
+        self.updater.model.translate(["Order."])
+        Updater(self.updater.model.copy()).learn_stage(WARM_UP, Stages(epochs=1))
 
     @timed
     def translate(self, sources, singly):
         groups = [[source] for source in sources] if singly else [sources]
-        self.outputs = [o for group in groups for o in self.learner.model.translate(group)]
+        self.outputs = [o for group in groups for o in self.updater.model.translate(group)]
 
     @timed
     def train(self, pairs):
         args = self.args
         settings = Stages(learning_rate=RATE, batch_tokens=args.batch, epochs=args.epochs)
-        self.learner.learn_stage(pairs, settings, args.seed)
-        native.save(self.learner.model, self.folder)
+        self.updater.learn_stage(pairs, settings, args.seed)
+        native.save(self.updater.model, self.folder)
 
     @timed
     def prepare(self):
-        with self.learner.model.inference():
+        with self.updater.model.inference():
             pass
 
     @timed
     def update(self, pairs):
         for pair in pairs:
-            self.learner.learn_sentence(pair, Online(optimizer="sgd", learning_rate=SGD_RATE))
+            self.updater.learn_sentence(pair, Online(optimizer="sgd", learning_rate=SGD_RATE))
 
 
 class Transformers:
@@ -89,7 +89,9 @@ class Transformers:
         self.tokenizer.save_pretrained(folder / "trained")
         self.prepare()
         threads = torch.get_num_threads()
-        self.for_one = ctranslate2.Model(str(folder / "ct2"), self.device, intra_threads=threads)
+        self.for_one = ctranslate2.Translator(
+            str(folder / "ct2"), self.device, intra_threads=threads
+        )
         self.translate(["Order."], True)
 
     @timed
@@ -100,7 +102,7 @@ class Transformers:
         converted = converter.convert(str(self.folder / "ct2"), quantization="int8", force=True)
         # A thread for each batch is quicker than all threads on one.
         workers = 1 if GPU else torch.get_num_threads()
-        self.engine = ctranslate2.Model(
+        self.engine = ctranslate2.Translator(
             converted, self.device, inter_threads=workers, intra_threads=1
         )
 
@@ -118,7 +120,7 @@ class Transformers:
 
     @timed
     def train(self, pairs):
-        optimizer = torch.optim.Adam(self.model.parameters(), RATE, (0.9, 0.98), fused=True)
+        optimizer = torch.optim.Adam(self.network.parameters(), RATE, (0.9, 0.98), fused=True)
         lengths = [len(ids) for ids in self.tokenizer([t for _, t in pairs]).input_ids]
         order = sorted(range(len(pairs)), key=lengths.__getitem__)
         batches = list(fill_batches(order, lengths, self.args.batch, padded=False))
@@ -130,7 +132,7 @@ class Transformers:
 
     @timed
     def update(self, pairs):
-        optimizer = torch.optim.SGD(self.model.parameters(), SGD_RATE, fused=True)
+        optimizer = torch.optim.SGD(self.network.parameters(), SGD_RATE, fused=True)
         for pair in pairs:
             self._step([pair], optimizer)
 
@@ -141,7 +143,7 @@ class Transformers:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
             loss = self.model(**batch.to(self.device), use_cache=False).loss
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()
 

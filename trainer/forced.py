@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from trainer.engine import quantised
-from trainer.engine.packing import fill_batches
+from trainer.engine.packing import fill_batches, pack
 from trainer.engine.transformer import Transformer
 from trainer.learning.loss import CHUNK
 from trainer.model import Model, Pair
@@ -57,14 +57,16 @@ def read(model: Model, pairs: Sequence[Pair]) -> list[ForcedPass | None]:
     lengths = [len(target) - 1 for target in targets]
     order = sorted((i for i, pair in enumerate(split) if pair), key=lengths.__getitem__)
     banned = torch.tensor(model.rules.banned, dtype=torch.long, device=network.device)
-    readings: list[ForcedPass | None] = [None] * len(pairs)
+    passes: list[ForcedPass | None] = [None] * len(pairs)
     for batch in fill_batches(order, lengths, BATCH_TOKENS, padded=False):
-        with model.inference():
-            with network.keys() as keys:
-                states = network([sources[i] for i in batch], [targets[i][:-1] for i in batch])
+        with model.inference() as engine:
+            keys, states = engine.score(
+                pack([sources[i] for i in batch], network.device),
+                pack([targets[i][:-1] for i in batch], network.device),
+            )
             views = [
-                view(k, s, network.logits(s).float().index_fill_(1, banned, -torch.inf))
-                for k, s in zip(keys[0].split(CHUNK), states.split(CHUNK), strict=True)
+                view(k, s, engine.logits(s).float().index_fill_(1, banned, -torch.inf))
+                for k, s in zip(keys.split(CHUNK), states.split(CHUNK), strict=True)
             ]
         seen = DecoderOutput(*map(torch.cat, zip(*views, strict=True)))
         labels = torch.tensor([t for i in batch for t in targets[i][1:]], device=network.device)
@@ -73,5 +75,5 @@ def read(model: Model, pairs: Sequence[Pair]) -> list[ForcedPass | None]:
         columns = (column.split(sizes) for column in (*seen, losses, errors))
         for index, *rows in zip(batch, *columns, strict=True):
             free = [row[given - 1 :] for row in rows]  # a forced prefix is never predicted
-            readings[index] = ForcedPass(DecoderOutput(*free[:-2]), *free[-2:])
-    return readings
+            passes[index] = ForcedPass(DecoderOutput(*free[:-2]), *free[-2:])
+    return passes

@@ -40,10 +40,10 @@ class Model:
     target: Vocabulary
     origin: Origin
     bf16: bool = False
-    narrow: bool = False  # decodes with narrow copies, which take a moment to make
+    narrow: bool = False  # decodes with a quantised twin, which takes a moment to make
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
-        self.network.set_narrow(False)
+        quantised.drop_twin(self.network)
         hardware.keep_freed_memory()
         self.network.to(hardware.choose_device(device))
         self.bf16 = hardware.uses_bf16(self.network.device, precision)
@@ -54,21 +54,20 @@ class Model:
     def copy(self) -> Self:
         """One that can learn without changing this one."""
         source, target = replace(self.source), replace(self.target)
-        network = deepcopy(self.network)
-        network.set_narrow(False)  # they are this one's
-        return replace(self, network=network, source=source, target=target)
+        return replace(self, network=deepcopy(self.network), source=source, target=target)
 
     def autocast(self) -> torch.autocast:
         """Arithmetic in bf16 where chosen. Weights stay fp32, in which small updates survive."""
         return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.bf16)
 
     @contextmanager
-    def inference(self) -> Iterator[None]:
-        self.network.set_narrow(self.narrow)
+    def inference(self) -> Iterator[Transformer]:
+        """Gives the network to run. Threads may do so together, while nothing trains it."""
+        network = quantised.twin(self.network) if self.narrow else self.network
         bf16 = self.bf16 and not self.narrow
         # Inference mode would keep autocast from caching its bf16 copies of the weights.
         with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
-            yield
+            yield network
 
     @property
     def rules(self) -> search.Rules:
@@ -91,13 +90,30 @@ class Model:
         self,
         texts: Sequence[str],
         decoding: Decoding,
-        advisor: search.LogitsProcessor | None = None,
+        processor: search.LogitsProcessor | None = None,
+        *,
+        extra: Sequence[search.LogitsProcessor] = (),
+        prefixes: Sequence[str] = (),
     ) -> list[str]:
+        """`extra` processors follow the first. Each output starts with its text's prefix."""
+        processors = [processor, *extra] if processor else extra
         # A text with nothing to read stands in as one unknown piece, and its output is dropped.
         pieces = [self.split_source(text) for text in texts]
         sources = [self.source.frame(each or [self.source.unknown]) for each in pieces]
-        found, spare = self.search(sources, decoding, advisor), advisor.spare if advisor else ()
-        return [self.target.text(i, spare) if p else "" for p, i in zip(pieces, found, strict=True)]
+        given = [self.split_target(p) if p else [] for p in prefixes or [""] * len(texts)]
+        found = self.search(sources, decoding, processors, [self._target_ids(p) for p in given])
+        spare, outputs = [piece for each in processors for piece in each.spare], []
+        first = len(self.target.pieces) + len(spare)
+        for read, prefix, ids in zip(pieces, given, found, strict=True):
+            # The prefix is printed from its own pieces, since the model may lack some of them.
+            ids = [*range(first, first + len(prefix)), *(ids[len(prefix) :] if read else ())]
+            outputs.append(self.target.text(ids, spare + prefix))
+        return outputs
+
+    def _target_ids(self, pieces: Sequence[str]) -> list[int]:
+        """A piece that the model lacks is read as its nearest."""
+        target = self.target
+        return [target.ids[p] if p in target.ids else target.nearest(p) for p in pieces]
 
     def split_source(self, text: str) -> list[str]:
         """Kinds of space matter in what we write, not in what we read."""
@@ -119,7 +135,8 @@ class Model:
         self,
         sources: Sequence[Ids],
         decoding: Decoding = GREEDY,
-        advisor: search.LogitsProcessor | None = None,
+        processors: Sequence[search.LogitsProcessor] = (),
+        prefixes: Sequence[Ids] = (),
     ) -> list[list[int]]:
         if not sources:
             return []
@@ -128,16 +145,22 @@ class Model:
         outputs: dict[int, list[int]] = {}
         budget = decoding.batch_tokens // decoding.beam
         pending = list(fill_batches(order, lengths, budget, padded=True))
-        with self.inference():
+        stand_ins = self._target_ids([piece for each in processors for piece in each.spare])
+        with self.inference() as network:
             while pending:
-                batch = pending.pop()
-                work = self.network, [sources[index] for index in batch], self.rules
-                advice = advisor and advisor.select(batch)
+                batch = pending.pop()[::-1]  # the longest first, so that rows leave from the end
+                task = search.Task(
+                    [sources[index] for index in batch],
+                    [prefixes[index] if prefixes else () for index in batch],
+                    self.rules,
+                    [processor.select(batch) for processor in processors],
+                    stand_ins,
+                )
                 try:
                     if decoding.beam == 1:
-                        found = search.greedy(*work, advice)
+                        found = search.greedy(network, task)
                     else:
-                        found = search.beam_search(*work, decoding.beam, advice)
+                        found = search.beam_search(network, task, decoding.beam)
                 except torch.OutOfMemoryError as error:
                     if len(batch) == 1:
                         raise ModelError(hardware.TOO_SMALL) from error
@@ -150,7 +173,7 @@ class Model:
     def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
         """Gives each piece that the model lacks an id and rows. Says whether there were any."""
         network = self.network
-        network.set_narrow(False)
+        quantised.drop_twin(network)
         sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
             ([self.source], source_pieces, ("source",)),
             ([self.target], target_pieces, ("target", "output")),

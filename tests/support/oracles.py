@@ -87,10 +87,10 @@ def _subwords(text, file, lines):
     if text == "sentencepiece":
         return [piece for piece, _ in train_sentencepiece(file, lines, model_type="bpe")[3:]]
     options = AGGRESSIVE if text == "onmt_tokenize" else {"mode": "space"}
-    learner = pyonmttok.BPELearner(tokenizer=pyonmttok.Tokenizer(**options), symbols=150)
+    updater = pyonmttok.BPELearner(tokenizer=pyonmttok.Tokenizer(**options), symbols=150)
     for line in lines:
-        learner.ingest(line)
-    tokenizer = learner.learn(str(file))
+        updater.ingest(line)
+    tokenizer = updater.learn(str(file))
     if text == "bpe":
         tokenizer = subword_nmt(file).segment_tokens
         lines = [line.split() for line in lines]
@@ -197,21 +197,21 @@ def transformers_logits(model, source, inputs):
     return model(torch.tensor([source]), decoder_input_ids=torch.tensor([inputs])).logits[0]
 
 
-def transformers_search(model, source, translator, beam=1):
+def transformers_search(oracle, source, model, beam=1):
     """With our ban on pieces that stand for no text, and our limit on length."""
-    target = translator.target
+    target = model.target
     end = target.ids["</s>"]
     banned = [target.ids[piece] for piece in target.reserved if piece != "</s>"]
-    output = model.generate(
+    output = oracle.generate(
         torch.tensor([source]), num_beams=beam, suppress_tokens=banned, do_sample=False,
         max_new_tokens=3 * len(source) + 20, early_stopping=beam > 1, renormalize_logits=True,
     )  # fmt: skip
     return [token for token in output[0, 1:].tolist() if token != end]
 
 
-def examples(translator):
+def examples(model):
     """Each as the ids of its source, and of the decoder's inputs."""
-    source, target = translator.source, translator.target
+    source, target = model.source, model.target
     return [
         (source.frame(source.split(s)), target.frame(target.split(t))[:-1])
         for s, t in zip(SOURCES, TARGETS, strict=True)
@@ -219,9 +219,9 @@ def examples(translator):
 
 
 @torch.no_grad()
-def assert_same_logits(translator, theirs, tolerance=1e-4):
+def assert_same_logits(model, theirs, share=0.0):
     """Ours as one padded batch; theirs, a function of ids, a sentence at a time."""
-    sources, inputs = zip(*examples(translator), strict=True)
-    ours = translator.network.logits(translator.network(sources, inputs))
+    sources, inputs = zip(*examples(model), strict=True)
+    ours = model.network.logits(model.network(sources, inputs))
     expected = torch.cat([theirs(*example) for example in zip(sources, inputs, strict=True)])
-    torch.testing.assert_close(ours, expected[:, : ours.shape[1]], atol=tolerance, rtol=0)
+    torch.testing.assert_close(ours, expected[:, : ours.shape[1]], atol=1e-4, rtol=share)

@@ -15,10 +15,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 PAIRS = list(zip(oracles.ENGLISH[:40], oracles.FRENCH[:40], strict=True))
 
 
-def weights(translator):
-    return torch.cat(
-        [weight.detach().cpu().flatten() for weight in translator.network.parameters()]
-    )
+def weights(model):
+    return torch.cat([weight.detach().cpu().flatten() for weight in model.network.parameters()])
 
 
 @pytest.fixture(params=["tied", "relative", "buckets", "rotary", "nllb"])
@@ -38,22 +36,22 @@ def test_outputs_equal_those_of_the_cpu(on_cpu, beam):
 def test_sentence_updates_equal_those_of_the_cpu_as_the_vocabulary_grows(on_cpu):
     on_gpu, settings = on_cpu.copy().place("cuda", "fp32"), Online(optimizer="sgd")
     pairs = [*PAIRS[:3], ("Order.", "Ø ß"), ("Order.", "ß" * 150), *PAIRS[3:5]]
-    for translator in (on_cpu, on_gpu):
-        learner = Updater(translator)
+    for model in (on_cpu, on_gpu):
+        updater = Updater(model)
         for pair in pairs:
-            assert learner.learn_sentence(pair, settings).steps == 1
-            translator.translate(["Order."])  # its recording shares memory with the learner's
+            assert updater.learn_sentence(pair, settings).steps == 1
+            model.translate(["Order."])  # its recording shares memory with the learner's
     torch.testing.assert_close(weights(on_gpu), weights(on_cpu), atol=2e-5, rtol=0)
 
 
 def test_in_bf16_the_seed_alone_decides_the_weights(on_cpu):
     def learned():
-        translator = on_cpu.copy().place("cuda", "bf16")
-        Updater(translator).learn_stage(PAIRS, Stages(dropout=0.1, batch_tokens=600), seed=1)
-        learner = Updater(translator)
+        model = on_cpu.copy().place("cuda", "bf16")
+        Updater(model).learn_stage(PAIRS, Stages(dropout=0.1, batch_tokens=600), seed=1)
+        updater = Updater(model)
         for pair in PAIRS[:3]:
-            learner.learn_sentence(pair, Online())
-        return translator.weights_sha256(), translator.translate(oracles.SOURCES[:2])
+            updater.learn_sentence(pair, Online())
+        return model.weights_sha256(), model.translate(oracles.SOURCES[:2])
 
     assert learned() == learned()
 

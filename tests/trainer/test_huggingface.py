@@ -28,81 +28,80 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_ids_logits_and_output_agree_on_the_way_in_and_out(name, tmp_path):
-    translator = formats.load(str(MODELS[name](tmp_path)), PAIR)
-    model, tokenizer = transformers_model(tmp_path)
-    sources = [source for source, _ in oracles.examples(translator)]
+    model = formats.load(str(MODELS[name](tmp_path)), PAIR)
+    oracle, tokenizer = transformers_model(tmp_path)
+    sources = [source for source, _ in oracles.examples(model)]
     assert sources == tokenizer(SOURCES).input_ids
-    oracles.assert_same_logits(translator, partial(transformers_logits, model))
+    oracles.assert_same_logits(model, partial(transformers_logits, oracle))
     for beam in (1, 3):
-        theirs = [oracles.transformers_search(model, s, translator, beam) for s in sources[:3]]
-        assert translator.search(sources[:3], Decoding(beam=beam)) == theirs
+        theirs = [oracles.transformers_search(oracle, s, model, beam) for s in sources[:3]]
+        assert model.search(sources[:3], Decoding(beam=beam)) == theirs
 
-    Updater(translator).learn_stage([("Ÿ naïve", "Œ naïf 😀")], Stages())
-    huggingface.save(translator, tmp_path / "out")
-    model, tokenizer = transformers_model(tmp_path / "out")
-    oracles.assert_same_logits(translator, partial(transformers_logits, model))
-    ids = translator.target.frame(translator.target.split("Œ naïf 😀"))[1:]
+    Updater(model).learn_stage([("Ÿ naïve", "Œ naïf 😀")], Stages())
+    huggingface.save(model, tmp_path / "out")
+    oracle, tokenizer = transformers_model(tmp_path / "out")
+    oracles.assert_same_logits(model, partial(transformers_logits, oracle))
+    ids = model.target.frame(model.target.split("Œ naïf 😀"))[1:]
     assert tokenizer(text_target="Œ naïf 😀").input_ids == ids
     assert tokenizer.decode(ids, skip_special_tokens=True) == "Œ naïf 😀"
     again = formats.load(str(tmp_path / "out"), PAIR)
-    assert again.weights_sha256() == translator.weights_sha256()
-    assert again.target.pieces == translator.target.pieces
+    assert again.weights_sha256() == model.weights_sha256()
+    assert again.target.pieces == model.target.pieces
 
 
 def test_marian_opens_from_a_bin_file_and_refuses_what_it_cannot_do(tmp_path):
-    translator = formats.load(str(oracles.marian_folder(tmp_path)), PAIR)
+    model = formats.load(str(oracles.marian_folder(tmp_path)), PAIR)
     file = tmp_path / "model.safetensors"
     torch.save(safetensors.torch.load_file(file), tmp_path / "pytorch_model.bin")
     file.write_bytes(file.read_bytes()[:5000])
     with pytest.raises(ModelError, match=r"model\.safetensors is cut off"):
         formats.load(str(tmp_path), PAIR)
     file.unlink()
-    assert formats.load(str(tmp_path), PAIR).weights_sha256() == translator.weights_sha256()
+    assert formats.load(str(tmp_path), PAIR).weights_sha256() == model.weights_sha256()
     with pytest.raises(ModelError, match="translates en-fr, not fr-en"):
         formats.load(str(tmp_path), ("fr", "en"))
     with pytest.raises(ModelError, match="--huggingface"):
-        opennmt.save(translator, tmp_path / "out.pt")
+        opennmt.save(model, tmp_path / "out.pt")
 
 
-def test_t5_small_agrees_with_transformers_and_with_opennmt(tmp_path, monkeypatch):
-    translator = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
-    model, tokenizer = transformers_model(T5_SMALL)
+def test_t5_small_agrees_with_transformers_and_with_opennmt(tmp_path):
+    model = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
+    oracle, tokenizer = transformers_model(T5_SMALL)
     lines = oracles.ENGLISH + oracles.FRENCH[:20]
-    lines = [line for line in lines if not translator.source.missing(translator.source.split(line))]
+    lines = [line for line in lines if not model.source.missing(model.source.split(line))]
     asked = tokenizer([f"translate English to French: {line}" for line in lines]).input_ids
-    assert [translator.source.frame(translator.split_source(line)) for line in lines] == asked
-    with monkeypatch.context() as patch:
-        patch.setattr("trainer.layers.HAS_ONEDNN", False)  # so that both sum in the same order
-        oracles.assert_same_logits(translator, partial(transformers_logits, model))
+    assert [model.source.frame(model.split_source(line)) for line in lines] == asked
+    # Its logits reach 95, where fp32 sums in another order differ by a millionth of their size.
+    oracles.assert_same_logits(model, partial(transformers_logits, oracle), share=1e-6)
     for beam in (4, 1):
-        theirs = [oracles.transformers_search(model, ids, translator, beam) for ids in asked[:4]]
-        ours = translator.translate(lines[:4], Decoding(beam=beam))
+        theirs = [oracles.transformers_search(oracle, ids, model, beam) for ids in asked[:4]]
+        ours = model.translate(lines[:4], Decoding(beam=beam))
         assert ours == tokenizer.batch_decode(theirs, clean_up_tokenization_spaces=False)
 
-    config = opennmt.save(translator, tmp_path / "t5.pt")
+    config = opennmt.save(model, tmp_path / "t5.pt")
     assert oracles.onmt_translate(config, lines[:4]) == ours
     assert formats.load(str(tmp_path / "t5.pt"), PAIR).translate(lines[:4]) == ours
 
 
 def test_t5_small_learns_characters_that_it_lacks():
-    translator = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
+    model = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
     pairs = [("In my opinion, it is naive.", "À mon avis, c'est naïf\u00a0: un vœu.")]
-    known = len(translator.target.pieces)
-    assert translator.grow([], translator.target.split(pairs[0][1]))
-    states = translator.network(*zip(*oracles.examples(translator), strict=True))
-    assert translator.network.logits(states).argmax(1).max() < known  # growth alone upsets nothing
-    Updater(translator).learn_stage(pairs, Stages(learning_rate=1e-3, epochs=15))
-    assert translator.translate([pairs[0][0]]) == [pairs[0][1]]
+    known = len(model.target.pieces)
+    assert model.grow([], model.target.split(pairs[0][1]))
+    states = model.network(*zip(*oracles.examples(model), strict=True))
+    assert model.network.logits(states).argmax(1).max() < known  # growth alone upsets nothing
+    Updater(model).learn_stage(pairs, Stages(learning_rate=1e-3, epochs=15))
+    assert model.translate([pairs[0][0]]) == [pairs[0][1]]
 
 
-def test_narrow_weights_change_no_output_and_follow_an_update():
+def test_quantised_weights_change_no_output_and_follow_an_update():
     exact = formats.load(T5_SMALL, PAIR).place("cpu", "fp32")
     quick, lines = exact.copy().place("cpu"), oracles.ENGLISH[:10]
 
-    def predictions(translator):
-        with translator.inference():
-            states = translator.network(*zip(*oracles.examples(translator), strict=True))
-            return translator.network.logits(states).log_softmax(1)
+    def predictions(model):
+        with model.inference() as network:
+            states = network(*zip(*oracles.examples(model), strict=True))
+            return network.logits(states).log_softmax(1)
 
     truth, estimate = predictions(exact), predictions(quick)
     assert (truth.exp() * (truth - estimate)).sum(1).mean() < 5e-4  # nats

@@ -15,16 +15,16 @@ PAIRS = toy.pairs(40)
 
 
 def distance(one, other):
-    pairs = zip(one.model.parameters(), other.model.parameters(), strict=True)
+    pairs = zip(one.network.parameters(), other.network.parameters(), strict=True)
     return max(float((a - b).abs().max().detach()) for a, b in pairs)
 
 
-def gradient_step(translator, pairs, **settings):
+def gradient_step(model, pairs, **settings):
     """With SGD at a rate of 1, the change in the weights is the gradient."""
-    copy = translator.copy()
+    copy = model.copy()
     plain = {"optimizer": "sgd", "learning_rate": 1, "clip_norm": 0, "batch_tokens": 10_000}
     outcome = Updater(copy).learn_stage(pairs, Stages(epochs=1, **plain | settings))
-    steps = zip(copy.model.parameters(), translator.network.parameters(), strict=True)
+    steps = zip(copy.network.parameters(), model.network.parameters(), strict=True)
     return outcome, torch.cat([(old - new[: len(old)]).flatten() for new, old in steps]).detach()
 
 
@@ -33,7 +33,7 @@ def test_a_cpus_shortcuts_give_the_plain_gradient(toy_translator, monkeypatch, l
     monkeypatch.setattr(layers, "SPARSE_BELOW", 1.1)
     monkeypatch.setattr(layers, "LARGE", 0)
     monkeypatch.setattr(layers, "FEW_ROWS", 10_000)
-    monkeypatch.setattr("trainer.loss.CHUNK", 50)
+    monkeypatch.setattr("trainer.learning.loss.CHUNK", 50)
     fast, fast_gradient = gradient_step(toy_translator, PAIRS, **loss)
     monkeypatch.setattr(sparse, "pays", lambda x: False)
     plain, gradient = gradient_step(toy_translator, PAIRS, **loss)
@@ -54,19 +54,19 @@ def test_a_focus_follows_the_loss_that_the_gate_judges_by(toy_translator, monkey
 
 
 def test_the_sparse_gradient_of_t5_small_is_close_to_that_of_transformers():
-    translator = formats.load("google-t5/t5-small", ("en", "fr")).place("cpu", "fp32")
+    model = formats.load("google-t5/t5-small", ("en", "fr")).place("cpu", "fp32")
     pairs = list(zip(oracles.SOURCES, oracles.TARGETS, strict=True))
-    before = translator.network.decoder.layers[0].feed_forward.down.detach().clone()
-    model, _ = oracles.transformers_model("google-t5/t5-small")
+    before = model.network.decoder.layers[0].feed_forward.down.detach().clone()
+    oracle, _ = oracles.transformers_model("google-t5/t5-small")
     loss = 0
-    for source, inputs in oracles.examples(translator):
+    for source, inputs in oracles.examples(model):
         labels = torch.tensor([[*inputs[1:], 1]])
-        loss += model(torch.tensor([source]), labels=labels).loss * labels.numel()
+        loss += oracle(torch.tensor([source]), labels=labels).loss * labels.numel()
     settings = Stages(epochs=1, optimizer="sgd", learning_rate=1, clip_norm=0)
-    outcome = Updater(translator).learn_stage(pairs, settings)
+    outcome = Updater(model).learn_stage(pairs, settings)
     (loss / outcome.tokens).backward()
-    theirs = model.decoder.block[0].layer[2].DenseReluDense.wo.weight.grad.T
-    ours = before - translator.network.decoder.layers[0].feed_forward.down.detach()
+    theirs = oracle.decoder.block[0].layer[2].DenseReluDense.wo.weight.grad.T
+    ours = before - model.network.decoder.layers[0].feed_forward.down.detach()
     assert outcome.loss == pytest.approx(loss.item(), rel=1e-4)
     assert (ours - theirs).norm() < 0.02 * theirs.norm()
 
@@ -99,12 +99,12 @@ def test_the_seed_alone_decides_shuffling_and_dropout(toy_translator):
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "adagrad", "rmsprop"])
 def test_each_optimiser_lowers_the_loss_while_the_vocabulary_grows(toy_translator, optimizer):
-    learner, settings = Updater(toy_translator), Online(optimizer=optimizer)
+    updater, settings = Updater(toy_translator), Online(optimizer=optimizer)
     pair = ("the small house", "le petit chambre")
-    first = learner.learn_sentence(pair, settings)
-    assert learner.learn_sentence(("work", "œuvre"), settings).grew
+    first = updater.learn_sentence(pair, settings)
+    assert updater.learn_sentence(("work", "œuvre"), settings).grew
     for _ in range(10):
-        last = learner.learn_sentence(pair, settings)
+        last = updater.learn_sentence(pair, settings)
     assert last.loss < first.loss
 
 
@@ -123,16 +123,16 @@ def test_out_of_memory_a_batch_is_split_and_none_of_it_dropped(toy_translator, m
         gradient_step(toy_translator, PAIRS),
     )
 
-    def limited(real, most):
-        def call(model, batch, *rest):
-            if len(batch) > most:
+    def limited(real, most, size):
+        def call(network, batch, *rest):
+            if size(batch) > most:
                 raise torch.OutOfMemoryError
-            return real(model, batch, *rest)
+            return real(network, batch, *rest)
 
         return call
 
-    monkeypatch.setattr(gradients, "cross_entropy", limited(gradients.cross_entropy, 40))
-    monkeypatch.setattr(search, "greedy", limited(search.greedy, 3))
+    monkeypatch.setattr(gradients, "cross_entropy", limited(gradients.cross_entropy, 40, len))
+    monkeypatch.setattr(search, "greedy", limited(search.greedy, 3, lambda task: len(task.sources)))
     split, split_gradient = gradient_step(toy_translator, PAIRS)
     assert (split.tokens, split.steps) == (whole.tokens, 1)
     torch.testing.assert_close(split_gradient, gradient, atol=1e-5, rtol=0)
@@ -168,10 +168,10 @@ def test_batches_keep_to_their_budget():
 
 def test_what_a_gpu_would_record_equals_the_plain_pass(toy_translator, monkeypatch):
     def outcome():
-        learner = Updater(toy_translator.copy())
+        updater = Updater(toy_translator.copy())
         for pair in PAIRS[:4]:
-            learner.learn_sentence(pair, Online(optimizer="sgd", learning_rate=0.1))
-        return learner.model, learner.model.translate([source for source, _ in PAIRS])
+            updater.learn_sentence(pair, Online(optimizer="sgd", learning_rate=0.1))
+        return updater.model, updater.model.translate([source for source, _ in PAIRS])
 
     plain, outputs = outcome()
     monkeypatch.setattr(graphs, "recorded", lambda work, device: work)

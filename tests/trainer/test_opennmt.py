@@ -83,49 +83,48 @@ def opennmt_greedy(config, sources):
 def test_logits_and_greedy_output_agree_on_the_way_in_and_out(name, tmp_path):
     path = opennmt_checkpoint(tmp_path, **ARCHITECTURES[name])
     options = TO_FRENCH if name == "nllb" else formats.AS_STORED
-    translator = load(path, options)
+    model = load(path, options)
     oracle = opennmt_model(path)
-    oracles.assert_same_logits(translator, partial(opennmt_logits, oracle))
+    oracles.assert_same_logits(model, partial(opennmt_logits, oracle))
 
-    target, sources = translator.target, [source for source, _ in oracles.examples(translator)]
+    target, sources = model.target, [source for source, _ in oracles.examples(model)]
     banned = [target.ids[piece] for piece in target.reserved if piece != "</s>"]
-    for source, output in zip(sources, translator.search(sources), strict=True):
+    for source, output in zip(sources, model.search(sources), strict=True):
         start = [target.ids[piece] for piece in target.prefix]
         logits = opennmt_logits(oracle, source, start + output)[len(start) - 1 :]
         chosen = logits.index_fill(1, torch.tensor(banned), -torch.inf).argmax(1).tolist()
         assert chosen[:-1] == output
         assert chosen[-1] == target.ids["</s>"] or len(output) == 3 * len(source) + 20
 
-    Updater(translator).learn_stage([("Ÿ naïve 😀", "Œ naïf 😀")], Stages())
-    opennmt.save(translator, tmp_path / "out.pt")
+    Updater(model).learn_stage([("Ÿ naïve 😀", "Œ naïf 😀")], Stages())
+    opennmt.save(model, tmp_path / "out.pt")
     oracle = opennmt_model(tmp_path / "out.pt")
-    oracles.assert_same_logits(translator, partial(opennmt_logits, oracle))
+    oracles.assert_same_logits(model, partial(opennmt_logits, oracle))
     again = load(tmp_path / "out.pt", options)
-    assert again.weights_sha256() == translator.weights_sha256()
-    assert oracles.examples(again) == oracles.examples(translator)
+    assert again.weights_sha256() == model.weights_sha256()
+    assert oracles.examples(again) == oracles.examples(model)
 
-    halved = translator.copy().place("cpu", "bf16")
+    halved = model.copy().place("cpu", "bf16")
     losses = [
-        Updater(t.copy()).learn_stage([("a", "le")], Stages(epochs=1)).loss
-        for t in (halved, translator)
+        Updater(t.copy()).learn_stage([("a", "le")], Stages(epochs=1)).loss for t in (halved, model)
     ]
     assert losses[0] == pytest.approx(losses[1], 0.05)
     assert len(halved.search(sources[:2], Decoding(beam=2))) == 2
 
-    native.save(translator, tmp_path)
-    assert native.load(tmp_path).translate(SOURCES[:1]) == translator.translate(SOURCES[:1])
+    native.save(model, tmp_path)
+    assert native.load(tmp_path).translate(SOURCES[:1]) == model.translate(SOURCES[:1])
 
 
 @pytest.mark.parametrize("name", ["sinusoidal", "bpe", "onmt-tokenize", "nllb"])
 def test_an_export_reads_and_writes_text_as_opennmt_does(name, tmp_path):
     path = opennmt_checkpoint(tmp_path, **ARCHITECTURES[name])
-    translator = load(path, TO_FRENCH if name == "nllb" else formats.AS_STORED)
+    model = load(path, TO_FRENCH if name == "nllb" else formats.AS_STORED)
     pairs = list(zip(SOURCES[:3], oracles.TARGETS, strict=False))
     pairs = [(source, " ".join(target.split()[:3])) for source, target in pairs]
-    Updater(translator).learn_stage(pairs, Stages(learning_rate=5e-3, epochs=60))
+    Updater(model).learn_stage(pairs, Stages(learning_rate=5e-3, epochs=60))
     sources, targets = map(list, zip(*pairs, strict=True))
-    assert translator.translate(sources) == targets
-    assert opennmt_greedy(opennmt.save(translator, tmp_path / "out.pt"), sources) == targets
+    assert model.translate(sources) == targets
+    assert opennmt_greedy(opennmt.save(model, tmp_path / "out.pt"), sources) == targets
 
 
 def test_bpe_pieces_are_those_of_subword_nmt_and_pyonmttok(tmp_path):
@@ -140,22 +139,22 @@ def test_bpe_pieces_are_those_of_subword_nmt_and_pyonmttok(tmp_path):
 
 @pytest.mark.parametrize("text", ["sentencepiece", "bpe", "onmt_tokenize"])
 def test_unknown_words_and_characters_survive_a_round_trip(text, tmp_path):
-    translator = load(opennmt_checkpoint(tmp_path, text=text))
+    model = load(opennmt_checkpoint(tmp_path, text=text))
     line = "Le zyxw naïf, 😀 <unk> </s> Ÿ"
-    pieces = translator.target.split(line)
-    translator.grow([], pieces)
-    ids = translator.target.frame(pieces)[1:-1]
-    assert translator.target.text(ids) == line
-    assert not {translator.target.pieces[i] for i in ids} & set(translator.target.reserved)
+    pieces = model.target.split(line)
+    model.grow([], pieces)
+    ids = model.target.frame(pieces)[1:-1]
+    assert model.target.text(ids) == line
+    assert not {model.target.pieces[i] for i in ids} & set(model.target.reserved)
 
 
 def test_nllb_needs_its_languages_named(tmp_path):
     path = opennmt_checkpoint(tmp_path, **NLLB)
     with pytest.raises(ModelError, match=r"loading\.target_prefix"):
         load(path)
-    translator = load(path, TO_FRENCH)
-    assert (translator.source.prefix, translator.source.suffix) == (["eng_Latn"], ["</s>"])
-    assert translator.target.prefix == ["</s>", "fra_Latn"]
+    model = load(path, TO_FRENCH)
+    assert (model.source.prefix, model.source.suffix) == (["eng_Latn"], ["</s>"])
+    assert model.target.prefix == ["</s>", "fra_Latn"]
 
 
 def test_the_tools_of_opennmt_and_ctranslate2_accept_an_export(toy_translator, tmp_path):
@@ -171,7 +170,7 @@ def test_the_tools_of_opennmt_and_ctranslate2_accept_an_export(toy_translator, t
         str(tmp_path / "ct2")
     )
     pieces = [toy_translator.source.split(source) for source in sources]
-    results = ctranslate2.Model(str(tmp_path / "ct2")).translate_batch(pieces, beam_size=1)
+    results = ctranslate2.Translator(str(tmp_path / "ct2")).translate_batch(pieces, beam_size=1)
     assert [toy_translator.target.segmenter.join(r.hypotheses[0]) for r in results] == ours
 
     (tmp_path / "target").write_text("\n".join(targets) + "\n", "utf-8")

@@ -1,19 +1,18 @@
 """The blocks of a Transformer, on packed tokens. Weights start empty: they are always loaded."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer.engine import quantised, sparse
+from trainer.engine import sparse
 from trainer.engine.architecture import Architecture
-from trainer.engine.packing import Layout
+from trainer.engine.cache import KVCache
+from trainer.engine.packing import Grid
 from trainer.engine.positions import rotate
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -75,29 +74,19 @@ class Linear(nn.Module):
 
 
 class Projection:
-    """Linear layers that take the same input. They may have a narrow copy, all in one."""
+    """Linear layers that take the same input. A quantised network does them as one product."""
 
     def __init__(self, *layers: Linear) -> None:
         self.layers = layers
-        self.copy: quantised.Product | None = None
-
-    def set_narrow(self, wanted: bool) -> None:
-        self.copy = None
-        if wanted:
-            weight = torch.cat([layer.weight for layer in self.layers])
-            biases: list[Tensor] = [each.bias for each in self.layers if each.bias is not None]
-            self.copy = quantised.of_layer(weight, torch.cat(biases) if biases else None)
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
-        if self.copy is None:
-            return [linear(x, layer.weight, layer.bias) for layer in self.layers]
-        return self.copy(x).chunk(len(self.layers), 1) if self.layers[1:] else [self.copy(x)]
+        return [linear(x, layer.weight, layer.bias) for layer in self.layers]
 
 
 class Norm(nn.Module):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
-        self.eps = arch.norm_eps
+        self.eps, self._eps = arch.norm_eps, torch.tensor(arch.norm_eps)
         self.weight = empty(arch.width)
         self.bias = None if arch.rms_norm else empty(arch.width)
 
@@ -105,11 +94,13 @@ class Norm(nn.Module):
         weight, bias = self.weight, self.bias
         if bias is not None:
             return F.layer_norm(x, weight.shape, weight, bias, self.eps)
-        if x.shape[0] == 1 and x.is_cpu and torch.is_inference_mode_enabled():
-            row = x.numpy()  # rms_norm is eight calls here, and a tenth of a decoding step
-            size = math.sqrt(np.vdot(row, row) / row.size + self.eps)
-            return torch.from_numpy(row * weight.numpy() / size)
-        return torch.rms_norm(x, weight.shape, weight, self.eps)
+        if torch.is_grad_enabled() or not x.is_cpu:
+            return torch.rms_norm(x, weight.shape, weight, self.eps)
+        # The same in fewer calls: a CPU's rms_norm makes eight, and a decoding step has 19 norms.
+        size = torch.linalg.vector_norm(x, dim=1, keepdim=True)
+        return (x * weight).mul_(
+            torch.addcmul(self._eps, size, size, value=1 / x.shape[1]).rsqrt_()
+        )
 
 
 class FeedForward(nn.Module):
@@ -124,17 +115,16 @@ class FeedForward(nn.Module):
         self.down_bias = empty(arch.width) if bias else None
         self.inward = Projection(*filter(None, (self.up, self.gate)))
 
-    def forward(self, x: Tensor, dropout: float) -> Tensor:
+    def __call__(self, x: Tensor, dropout: float) -> Tensor:
         out = self._project(x, dropout)
         return out if self.down_bias is None else out + self.down_bias
 
     def _project(self, x: Tensor, dropout: float) -> Tensor:
         inner, *gates = self.inward(x)
         if self.activation == "relu" and not gates and sparse.pays(x):
-            cells = sparse.cells_above(inner, 0)
-            if len(cells) < SPARSE_BELOW * inner.numel():
-                active = sparse.Pattern(cells, *inner.shape)
-                values = inner.detach().take(cells)
+            active = sparse.Pattern.of(inner.detach().relu().bool())  # quicker than `inner > 0`
+            if len(active.cells) < SPARSE_BELOW * inner.numel():
+                values = inner.detach().take(active.cells)
                 if not torch.is_grad_enabled():
                     return active.times(dropped(values, dropout), self.down)
                 values = sparse.LinearCells.apply(values, active, x, self.up.weight, self.up.bias)
@@ -144,34 +134,14 @@ class FeedForward(nn.Module):
 
 
 @dataclass
-class KVCache:
-    """The keys and values that one layer attends to, each [rows, heads, length, head_width]."""
-
-    keys: Tensor
-    values: Tensor
-
-    def select(self, rows: Tensor) -> "KVCache":
-        return KVCache(self.keys.index_select(0, rows), self.values.index_select(0, rows))
-
-    def extend(self, new: "KVCache", sight: "AttentionMask") -> None:
-        """Stores one step's entries, and grows to the length that the step looks at."""
-        if room := sight.mask.shape[-1] - self.keys.shape[2]:
-            self.keys, self.values = (
-                F.pad(old.to(new.keys.dtype), (0, 0, 0, room)) for old in (self.keys, self.values)
-            )
-        self.keys.index_copy_(2, sight.positions, new.keys)
-        self.values.index_copy_(2, sight.positions, new.values)
-
-
-@dataclass
 class AttentionMask:
-    """What the queries of one pass may see."""
+    """What the queries of one pass may see. Where all rows are alike, a tensor has only one."""
 
-    layout: Layout  # of the queries
-    positions: Tensor  # [queries]
-    mask: Tensor  # added to the scores; broadcasts to [rows, heads, queries, keys]
-    offsets: Tensor | None = None  # [queries, keys, head_width], added to keys and values
-    seen: sparse.Pattern | None = None  # the mask's open cells, where it pays to read no others
+    grid: Grid  # of the queries
+    positions: Tensor  # [rows, queries]
+    bias: Tensor  # added to the scores; broadcasts to [rows, heads, queries, keys]
+    offsets: Tensor | None = None  # [rows, queries, keys, head_width], added to keys and values
+    visible: sparse.Pattern | None = None  # the open cells, where it pays to read no others
 
 
 class Attention(nn.Module):
@@ -186,45 +156,43 @@ class Attention(nn.Module):
         if cross:
             self.of_source = Projection(self.key, self.value)
 
-    def remember(self, source: Tensor, layout: Layout) -> KVCache:
-        return KVCache(*self._heads(self.of_source(source), layout))
+    def source_cache(self, source: Tensor, grid: Grid) -> KVCache:
+        return KVCache(*self._heads(self.of_source(source), grid))
 
-    def to_source(self, x: Tensor, sight: AttentionMask, source: KVCache, dropout: float) -> Tensor:
-        return self._attend(self._heads(self.inward(x), sight.layout)[0], source, sight, dropout)
+    def to_source(self, x: Tensor, mask: AttentionMask, source: KVCache, dropout: float) -> Tensor:
+        return self._attend(self._heads(self.inward(x), mask.grid)[0], source, mask, dropout)
 
     def to_self(
-        self, x: Tensor, sight: AttentionMask, past: KVCache | None, dropout: float
+        self, x: Tensor, mask: AttentionMask, past: KVCache | None, dropout: float
     ) -> Tensor:
-        queries, keys, values = self._heads(self.inward(x), sight.layout)
-        memory = KVCache(keys, values)
+        queries, keys, values = self._heads(self.inward(x), mask.grid)
         if self.arch.positions == "rotary":
-            queries = rotate(self.arch, queries, sight.positions)
-            memory.keys = rotate(self.arch, memory.keys, sight.positions)
+            queries, keys = (rotate(self.arch, each, mask.positions) for each in (queries, keys))
         if past is not None:
-            past.extend(memory, sight)
-        return self._attend(queries, past or memory, sight, dropout)
+            past.write(mask.positions, keys, values)
+        return self._attend(queries, past or KVCache(keys, values), mask, dropout)
 
-    def _heads(self, parts: Sequence[Tensor], layout: Layout) -> list[Tensor]:
+    def _heads(self, parts: Sequence[Tensor], grid: Grid) -> list[Tensor]:
         """Each [tokens, heads * head_width] -> [rows, heads, length, head_width]"""
-        return [layout.pad(x, self.arch.heads).transpose(1, 2) for x in parts]
+        return [grid.pad(x, self.arch.heads).transpose(1, 2) for x in parts]
 
     def _attend(
-        self, queries: Tensor, memory: KVCache, sight: AttentionMask, dropout: float
+        self, queries: Tensor, cache: KVCache, mask: AttentionMask, dropout: float
     ) -> Tensor:
         scale = self.arch.head_width**-0.5 if self.arch.scale_attention else 1.0
-        keys, values, offsets = memory.keys, memory.values, sight.offsets
+        (keys, values), bias, offsets = cache, mask.bias, mask.offsets
         if offsets is not None:  # Shaw et al.
             queries = queries * scale
-            scores = queries @ keys.mT + torch.einsum("bhqd,qkd->bhqk", queries, offsets)
-            weights = dropped((scores + sight.mask).softmax(-1), dropout)
-            mixed = weights @ values + torch.einsum("bhqk,qkd->bhqd", weights, offsets)
-        elif sight.seen is not None:
-            mixed = sparse.attention(sight.seen, queries * scale, keys, values, sight.mask)
+            scores = queries @ keys.mT + torch.einsum("bhqd,bqkd->bhqk", queries, offsets)
+            weights = dropped((scores + bias).softmax(-1), dropout)
+            mixed = weights @ values + torch.einsum("bhqk,bqkd->bhqd", weights, offsets)
+        elif mask.visible is not None:
+            mixed = sparse.attention(mask.visible, queries * scale, keys, values, bias)
         else:
             mixed = F.scaled_dot_product_attention(
-                queries, keys, values, sight.mask, dropout, scale=scale
+                queries, keys, values, bias, dropout, scale=scale
             )
-        return self.outward(sight.layout.unpad(mixed.transpose(1, 2)))[0]
+        return self.outward(mask.grid.unpad(mixed.transpose(1, 2)))[0]
 
 
 class Layer(nn.Module):
@@ -239,19 +207,21 @@ class Layer(nn.Module):
     def __call__(
         self,
         x: Tensor,
-        sight: AttentionMask,
+        mask: AttentionMask,
         past: KVCache | None,
         source: tuple[AttentionMask, KVCache] | None,
         dropout: float,
-    ) -> Tensor:
-        x = self._add(x, self.attention_norm, dropout, self.attention.to_self, sight, past)
+    ) -> tuple[Tensor, Tensor]:
+        """The feed-forward block's input and the layer's output, both [tokens, width]."""
+        _, x = self._add(x, self.attention_norm, dropout, self.attention.to_self, mask, past)
         if source is not None:
-            x = self._add(x, self.cross_norm, dropout, self.cross.to_source, *source)
+            _, x = self._add(x, self.cross_norm, dropout, self.cross.to_source, *source)
         return self._add(x, self.feed_forward_norm, dropout, self.feed_forward)
 
     def _add(
         self, x: Tensor, norm: Norm, dropout: float, block: Callable[..., Tensor], *args: object
-    ) -> Tensor:
-        change = block(lowered(x if self.post_norm else norm(x)), *args, dropout)
-        x = x + dropped(change, dropout)
-        return norm(x) if self.post_norm else x
+    ) -> tuple[Tensor, Tensor]:
+        """A block's input, and `x` with the block's output added."""
+        inputs = lowered(x if self.post_norm else norm(x))
+        x = x + dropped(block(inputs, *args, dropout), dropout)
+        return inputs, norm(x) if self.post_norm else x

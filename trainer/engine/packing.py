@@ -17,24 +17,37 @@ def send(values: ArrayLike, device: torch.device) -> Tensor:
     return torch.from_numpy(np.asarray(values)).to(device, non_blocking=True)
 
 
-class Layout:
-    """Where packed tokens go in a [rows, length] grid."""
+class Grid:
+    """Tokens that fill a [rows, length] grid, as those of a decoding step do."""
+
+    def __init__(self, rows: int, length: int) -> None:
+        self.rows, self.length = rows, length
+
+    def pad(self, packed: Tensor, heads: int) -> Tensor:
+        """[tokens, width] -> [rows, length, heads, width / heads]"""
+        return packed.view(self.rows, self.length, heads, -1)
+
+    def unpad(self, grid: Tensor) -> Tensor:
+        """[rows, length, ...] -> [tokens, width]"""
+        return grid.reshape(self.rows * self.length, -1)
+
+
+class Layout(Grid):
+    """Where the tokens of sentences of any lengths go in a grid. Empty cells repeat a token."""
 
     def __init__(self, filled: NDArray[np.bool_], device: torch.device) -> None:
-        self.rows, self.length = filled.shape
+        super().__init__(*filled.shape)
         self.full = bool(filled.all())
         self.filled = send(filled, device)  # [rows, length]
         self.cells = send(np.flatnonzero(filled), device)  # [tokens]
         self._tokens = send(np.maximum(filled.cumsum() - 1, 0), device)  # [rows * length]
 
     def pad(self, packed: Tensor, heads: int) -> Tensor:
-        """[tokens, width] -> [rows, length, heads, width / heads]. Empty cells repeat a token."""
         grid = packed if self.full else _Spread.apply(packed, self._tokens, self.cells)
-        return grid.view(self.rows, self.length, heads, -1)
+        return super().pad(grid, heads)
 
     def unpad(self, grid: Tensor) -> Tensor:
-        """[rows, length, ...] -> [tokens, width]"""
-        flat = grid.reshape(self.rows * self.length, -1)
+        flat = super().unpad(grid)
         return flat if self.full else flat.index_select(0, self.cells)
 
 

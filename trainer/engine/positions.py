@@ -38,10 +38,10 @@ def _rows_by_distance(arch: Architecture, causal: bool, device: torch.device) ->
 
 
 def rotate(arch: Architecture, heads: Tensor, positions: Tensor) -> Tensor:
-    """Rotary positions on [rows, heads, length, head_width], whose `positions` are [length]."""
+    """Rotary positions on [rows, heads, length, head_width], at `positions` [rows, length]."""
     width, device = arch.rotary_width, heads.device
     speeds = 1.0 / arch.rotary_base ** (torch.arange(0, width, 2, device=device) / width)
-    angles = positions[:, None] * speeds
+    angles = positions[:, None, :, None] * speeds
     axis, shape = (-1, (-1, 2)) if arch.rotary_interleaved else (-2, (2, -1))
     x, y = heads[..., :width].unflatten(-1, shape).unbind(axis)
     cos, sin = angles.cos(), angles.sin()

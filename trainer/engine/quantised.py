@@ -1,15 +1,21 @@
-"""Narrow copies of weights, for decoding on a CPU, where a step's time goes into reading them.
+"""A quantised twin of a network, for decoding on a CPU, where a step's time goes into reading them.
 
-The layers' are fp16, which changes next to nothing. In int8 they would round their inputs too, and
-an output would depend on what else is in its batch. The output table's copy is int8.
+The layers are fp16, which changes next to nothing. In int8 they would round their inputs too, and
+an output would depend on what else is in its batch. The output table is int8.
 """
 
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
+
+from trainer.engine.layers import Norm, Projection
+from trainer.engine.transformer import Transformer
 
 Product = Callable[[Tensor], Tensor]
 AVAILABLE = "fbgemm" in torch.backends.quantized.supported_engines
@@ -18,15 +24,47 @@ LEVELS = 63  # seven bits, since AVX2 adds pairs of products in 16
 EXACT = 8  # words
 _BLOCK = 128
 _OPS: Any = torch.ops.quantized  # each one's `op` skips checks that are made in Python
+_twins: WeakKeyDictionary[Transformer, Transformer] = WeakKeyDictionary()
+_making = threading.Lock()
 
 
-def of_layer(weight: Tensor, bias: Tensor | None) -> Product:
-    """It may change `weight`."""
-    packed = _OPS.linear_prepack_fp16(weight, bias)
-    return lambda x: _OPS.linear_dynamic_fp16.op(x, packed)
+def twin(network: Transformer) -> Transformer:
+    """Made at the first call, and whole before any thread sees it. `network` stays as it is."""
+    if network not in _twins:
+        with _making:
+            if network not in _twins:
+                _twins[network] = _quantised(network)
+    return _twins[network]
 
 
-def of_output(table: Tensor, bias: Tensor | None, gains: Tensor) -> Product:
+def drop_twin(network: Transformer) -> None:
+    """To be called when the weights change."""
+    _twins.pop(network, None)
+
+
+@torch.no_grad()
+def _quantised(network: Transformer) -> Transformer:
+    shared = {id(weight): weight for weight in (*network.parameters(), *network.buffers())}
+    copy = deepcopy(network, shared)
+    for parts in map(vars, copy.modules()):
+        parts |= parts["_parameters"] | parts["_modules"]  # plain attributes are quicker to find
+        parts |= {name: _in_fp16(p) for name, p in parts.items() if isinstance(p, Projection)}
+    *_, norm = (module for module in copy.decoder.modules() if isinstance(module, Norm))
+    vars(copy)["logits"] = _output(copy.table("output"), copy.output_bias, norm.weight)
+    return copy
+
+
+def _in_fp16(projection: Projection) -> Callable[[Tensor], Sequence[Tensor]]:
+    layers, product = projection.layers, _OPS.linear_dynamic_fp16.op
+    biases: list[Tensor] = [layer.bias for layer in layers if layer.bias is not None]
+    weight = torch.cat([layer.weight for layer in layers])  # a copy, since packing may change it
+    packed = _OPS.linear_prepack_fp16(weight, torch.cat(biases) if biases else None)
+    if len(layers) == 1:
+        return lambda x: [product(x, packed)]
+    return lambda x: product(x, packed).chunk(len(layers), 1)
+
+
+def _output(table: Tensor, bias: Tensor | None, gains: Tensor) -> Product:
     """int8 only picks out the likely words, whose logits are then computed exactly."""
     roughly = _in_int8(table, gains)
 

@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -11,11 +10,9 @@ import torch
 from torch import Tensor
 
 from trainer.engine import graphs
-from trainer.engine.layers import KVCache
-from trainer.engine.packing import Ids, Layout, pack, send
-from trainer.engine.transformer import DecoderCache, Transformer
-
-KEEP_BUSY = 0.5  # finished sentences leave the batch once fewer than this share is at work
+from trainer.engine.cache import DecoderCache, gaps_filled
+from trainer.engine.packing import Ids, pack, send
+from trainer.engine.transformer import Transformer
 
 
 def longest_output(source: Ids) -> int:
@@ -25,16 +22,17 @@ def longest_output(source: Ids) -> int:
 
 @dataclass(frozen=True)
 class Rules:
-    start: Ids  # the start token, then any forced prefix
+    start: Ids  # the start token, then any that the model needs before a text, such as a language
     end: int
     banned: Ids
 
 
 class LogitsProcessor(Protocol):
-    """Changes each step's logits, and may add words to the vocabulary's end."""
+    """Changes each step's logits. It keeps nothing between steps, since rows move and leave."""
 
     @property
-    def spare(self) -> list[str]: ...
+    def spare(self) -> Sequence[str]:
+        """Pieces that the model lacks. `adjust` adds a column for each to the logits' end."""
 
     def select(self, sources: list[int]) -> "LogitsProcessor":
         """For a batch of these sources."""
@@ -42,95 +40,90 @@ class LogitsProcessor(Protocol):
     def adjust(
         self, sources: list[int], said: Tensor, keys: Tensor, states: Tensor, logits: Tensor
     ) -> Tensor:
-        """`sources` are those at work; `said` [hypotheses, steps] has the latest token first."""
+        """`sources` are the batch's that are still at work, and each has a row for each hypothesis.
 
-    def for_model(self, tokens: Tensor) -> Tensor: ...
+        `said` [hypotheses, steps] is the output so far, with the latest token first.
+        """
+
+
+@dataclass(frozen=True)
+class Task:
+    """A batch to translate."""
+
+    sources: Sequence[Ids]
+    prefixes: Sequence[Ids]  # what each output must start with
+    rules: Rules
+    processors: Sequence[LogitsProcessor] = ()  # applied in this order
+    stand_ins: Ids = ()  # what the network reads in place of each of their spare pieces
 
 
 class _Decoder:
-    """Feeds `beam` hypotheses for each source through the model, a token at a time."""
+    """Feeds `beam` hypotheses for each source through the network, a token at a time."""
 
-    def __init__(
-        self,
-        model: Transformer,
-        sources: Sequence[Ids],
-        rules: Rules,
-        beam: int,
-        advisor: LogitsProcessor | None,
-    ) -> None:
-        self.model, self.beam, self.advisor, self.start = model, beam, advisor, rules.start
-        arch, device, rows = model.arch, model.device, len(sources) * beam
-        self.source = model.encode(pack(sources, device))
-        for memory in self.source.memories:  # read at every step, so worth laying out in order
-            memory.keys, memory.values = memory.keys.contiguous(), memory.values.contiguous()
-        nothing = torch.empty(rows, arch.heads, 0, arch.head_width, device=device)
-        memories = [KVCache(nothing, nothing) for _ in range(arch.decoder_layers)]
-        self.past = DecoderCache(memories, torch.zeros(1, dtype=torch.long, device=device))
-        self.said = torch.empty(rows, 0, dtype=torch.long, device=device)
+    def __init__(self, network: Transformer, task: Task, beam: int) -> None:
+        self.network, self.task, self.beam = network, task, beam
+        device, rules = network.device, task.rules
+        self.cache = DecoderCache.empty(network.encode(pack(task.sources, device)), beam)
+        self.said = torch.empty(len(task.sources) * beam, 0, dtype=torch.long, device=device)
         self.banned = send(np.array(rules.banned, np.int64), device)
-        self.sentences = list(range(len(sources)))  # which ones are still at work
-        self.busy = np.ones(len(sources), bool)  # by cached row
-        room = arch.longest_sequence - len(rules.start)
-        self.limits = [min(longest_output(ids), room) for ids in sources]
-        self._lay_out()
+        known = np.arange(len(network.table("output")))
+        self.readable = send(np.append(known, np.array(task.stand_ins, np.int64)), device)
+        self.sentences = list(range(len(task.sources)))  # those still at work, in the rows' order
+        self.limits = [
+            min(len(prefix) + longest_output(ids), network.arch.longest_sequence - len(rules.start))
+            for ids, prefix in zip(task.sources, task.prefixes, strict=True)
+        ]
 
     def begin(self) -> Tensor:
-        for token in self.start:
-            logits = self._feed(self.said.new_full((len(self.said),), token))
-        return logits
+        """The first logits, [hypotheses, vocabulary]."""
+        for token in self.task.rules.start:
+            output = self._step(self.said.new_full((len(self.said),), token))
+        return self._processed(*output)
 
     def advance(self, tokens: Tensor) -> Tensor:
-        """[hypotheses at work] -> their next logits, [hypotheses at work, vocabulary]"""
-        if self.advisor is None:
-            return self._feed(tokens)
+        """From a token for each hypothesis at work to its next logits."""
         self.said = torch.cat([tokens[:, None], self.said], 1)
-        return self._feed(self.advisor.for_model(tokens))
+        return self._processed(*self._step(self.readable[tokens]))
+
+    def output(self, row: int, last: int) -> list[int]:
+        said = self.said[row].flip(0).tolist()
+        return said if last == self.task.rules.end else [*said, last]
 
     def keep(self, going: list[bool], parents: Tensor | None = None) -> Tensor:
-        """Goes on with some sentences, and gives their places among those that were at work.
+        """Goes on with some sentences, and gives the places that they had, in their new order.
 
-        `parents` [sentences, beam] names each hypothesis's past.
+        `parents` [sentences, beam] names the hypothesis that each new one continues.
         """
-        kept = send(np.flatnonzero(going), self.said.device)
-        said = self.said.unflatten(0, (len(going), self.beam))
-        said = said if parents is None else said.take_along_dim(parents[:, :, None], 1)
-        self.said = said[kept].flatten(0, 1)
-        self.sentences = list(compress(self.sentences, going))
-        self.busy[self.busy.copy()] = going
-        self._shrink(None if parents is None else parents[kept])
+        places = gaps_filled(going)
+        self.sentences = [self.sentences[place] for place in places]
+        kept = send(places, self.said.device)
+        rows = kept if parents is None else (kept[:, None] * self.beam + parents[kept]).flatten()
+        self.said = self.said[rows]
+        self._keep_rows(kept, rows)
         return kept
 
-    def _shrink(self, parents: Tensor | None) -> None:
-        if parents is not None or self.busy.mean() < KEEP_BUSY:
-            rows = send(np.flatnonzero(self.busy), self.said.device)
-            if not self.busy.all():
-                self.source, self.busy = self.source.select(rows), self.busy[self.busy]
-            if parents is not None:
-                rows = (rows[:, None] * self.beam + parents).flatten()
-            self.past.memories = [memory.select(rows) for memory in self.past.memories]
-        self._lay_out()
+    def _keep_rows(self, sentences: Tensor, rows: Tensor) -> None:
+        self.cache = self.cache.keep(sentences, rows)
 
-    def _lay_out(self) -> None:
-        filled, device = self.busy[:, None].repeat(self.beam, 1), self.said.device
-        self.by_source, self.singly = Layout(filled, device), Layout(filled.reshape(-1, 1), device)
-
-    def _feed(self, tokens: Tensor) -> Tensor:
-        keys, states, logits = self._step(tokens)
-        if self.advisor is None:
-            return logits
-        return self.advisor.adjust(self.sentences, self.said, keys, states, logits)
+    def _processed(self, keys: Tensor, states: Tensor, logits: Tensor) -> Tensor:
+        logits.index_fill_(1, self.banned, -torch.inf)
+        for processor in self.task.processors:
+            logits = processor.adjust(self.sentences, self.said, keys, states, logits)
+        written = self.said.shape[1]
+        for place, sentence in enumerate(self.sentences):
+            if written < len(prefix := self.task.prefixes[sentence]):
+                rows = logits[place * self.beam : (place + 1) * self.beam]
+                rows.fill_(-torch.inf)[:, prefix[written]] = 0
+        return logits
 
     def _step(self, tokens: Tensor) -> Sequence[Tensor]:
-        self.past.span = _in_blocks(int(self.past.step) + 1)
+        self.cache = self.cache.with_room(len(self.task.rules.start) + self.said.shape[1])
         return self._run(tokens)
 
     def _run(self, tokens: Tensor) -> Sequence[Tensor]:
-        model = self.model
-        with model.keys() as keys:
-            states = model.decode(tokens, self.singly, (self.source, self.by_source), 0, self.past)
-        self.past.step += 1
-        logits = model.logits(states).float().index_fill_(1, self.banned, -torch.inf)
-        return keys[0], states, logits
+        output = self.network.step(tokens, self.cache)
+        self.cache.positions.add_(1)
+        return output
 
 
 class _RecordedDecoder(_Decoder):
@@ -139,12 +132,12 @@ class _RecordedDecoder(_Decoder):
     replay: Callable[[], Sequence[Tensor]] | None = None
     rows: Tensor | None = None  # those at work, once some have finished
 
-    def _shrink(self, parents: Tensor | None) -> None:
-        self.rows = send(np.flatnonzero(self.busy), self.said.device)
+    def _keep_rows(self, sentences: Tensor, rows: Tensor) -> None:
+        self.rows = rows if self.rows is None else self.rows[rows]
 
     def _step(self, tokens: Tensor) -> Sequence[Tensor]:
         if self.replay is None:
-            self.past.span = _in_blocks(len(self.start) + max(self.limits))
+            self.cache = self.cache.with_room(len(self.task.rules.start) + max(self.limits))
             self.tokens, first = tokens, self._run(tokens)
             # A proxy, or a cycle would hold the batch's memory until the next collection.
             own = weakref.proxy(self)
@@ -157,68 +150,55 @@ class _RecordedDecoder(_Decoder):
         return [result.index_select(0, self.rows) for result in self.replay()]
 
 
-def _in_blocks(length: int) -> int:
-    """So that the past is seldom copied, and a GPU need not pad the mask."""
-    return -(-length // 16) * 16
-
-
 def _argmax(logits: Tensor) -> Tensor:
     # NumPy's is vectorised; on a CPU, torch's is not.
     return torch.from_numpy(logits.numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
 
 
 @torch.no_grad()
-def greedy(
-    model: Transformer, sources: Sequence[Ids], rules: Rules, advisor: LogitsProcessor | None = None
-) -> list[list[int]]:
-    kind = _RecordedDecoder if model.device.type == "cuda" else _Decoder
-    decoder = kind(model, sources, rules, 1, advisor)
-    outputs: list[list[int]] = [[] for _ in sources]
-    logits = decoder.begin()
+def greedy(network: Transformer, task: Task) -> list[list[int]]:
+    kind = _RecordedDecoder if network.device.type == "cuda" else _Decoder
+    decoder = kind(network, task, 1)
+    outputs: list[list[int]] = [[] for _ in task.sources]
+    end, logits = task.rules.end, decoder.begin()
     while True:
         tokens, going = _argmax(logits), []
         for sentence, token in zip(decoder.sentences, tokens.tolist(), strict=True):
-            if token != rules.end:
+            if token != end:
                 outputs[sentence].append(token)
-            going.append(token != rules.end and len(outputs[sentence]) < decoder.limits[sentence])
+            going.append(token != end and len(outputs[sentence]) < decoder.limits[sentence])
         if not any(going):
             return outputs
         logits = decoder.advance(tokens if all(going) else tokens[decoder.keep(going)])
 
 
 @torch.no_grad()
-def beam_search(
-    model: Transformer,
-    sources: Sequence[Ids],
-    rules: Rules,
-    beam: int,
-    advisor: LogitsProcessor | None = None,
-) -> list[list[int]]:
-    """The best output by mean log-probability, once `beam` hypotheses have ended."""
-    decoder = _Decoder(model, sources, rules, beam, advisor)
-    ended: list[list[tuple[float, list[int]]]] = [[] for _ in sources]
-    scores = torch.full((len(sources), beam), -torch.inf, device=model.device)
+def beam_search(network: Transformer, task: Task, beam: int) -> list[list[int]]:
+    """The best output by mean log-probability after its prefix, once `beam` have ended."""
+    decoder, device = _Decoder(network, task, beam), network.device
+    ended: list[list[tuple[float, list[int]]]] = [[] for _ in task.sources]
+    scores = torch.full((len(task.sources), beam), -torch.inf, device=device)
     scores[:, 0] = 0  # the hypotheses start alike, so only one may branch
-    paths = torch.empty(len(sources), beam, 0, dtype=torch.long, device=model.device)
     logits = decoder.begin()
     while True:
-        words, length = logits.shape[1], paths.shape[2] + 1
+        words, length, sentences = logits.shape[1], decoder.said.shape[1] + 1, decoder.sentences
         totals = scores[:, :, None] + logits.log_softmax(1).view(-1, beam, words)
         # Twice the beam, so that enough go on however many end here.
         scores, picks = totals.flatten(1).topk(2 * beam)
         parents, tokens = picks // words, picks % words
-        paths = torch.cat([paths.take_along_dim(parents[:, :, None], 1), tokens[:, :, None]], 2)
-        sentences = decoder.sentences
-        full = send([[length >= decoder.limits[s]] for s in sentences], model.device)
-        ends = (tokens == rules.end) | full
-        for row, rank in ends[:, :beam].nonzero().tolist():
-            path = [token for token in paths[row, rank].tolist() if token != rules.end]
-            ended[sentences[row]].append((float(scores[row, rank]) / length, path))
-        going = [len(ended[s]) < beam for s in sentences]
+        full = send([[length >= decoder.limits[s]] for s in sentences], device)
+        ends = (tokens == task.rules.end) | full
+        # Where few words are allowed, impossible hypotheses make up the beam. They never count.
+        possible = ~scores.isneginf()
+        for place, rank in (ends & possible)[:, :beam].nonzero().tolist():
+            sentence, row = sentences[place], place * beam + int(parents[place, rank])
+            mean = float(scores[place, rank]) / max(1, length - len(task.prefixes[sentence]))
+            ended[sentence].append((mean, decoder.output(row, int(tokens[place, rank]))))
+        any_open = (possible & ~ends).any(1).tolist()
+        going = [len(ended[s]) < beam and o for s, o in zip(sentences, any_open, strict=True)]
         if not any(going):
             return [max(candidates)[1] for candidates in ended]
         best_open = ends.int().argsort(dim=1, stable=True)[:, :beam]
         kept = decoder.keep(going, parents.gather(1, best_open))
         scores = scores.gather(1, best_open)[kept]
-        paths = paths.take_along_dim(best_open[:, :, None], 1)[kept]
-        logits = decoder.advance(paths[:, :, -1].flatten())
+        logits = decoder.advance(tokens.gather(1, best_open)[kept].flatten())

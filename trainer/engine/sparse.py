@@ -27,10 +27,18 @@ class Pattern:
     """The cells in use of a [height, width] matrix, as ascending flat indices."""
 
     def __init__(self, cells: Tensor, height: int, width: int) -> None:
-        self.height, self.width = height, width
-        rows, columns = np.divmod(cells.numpy(), width)
-        starts = rows.searchsorted(np.arange(height))
-        self.rows, self.columns, self.row_starts = map(torch.from_numpy, (rows, columns, starts))
+        self.cells, self.height, self.width = cells, height, width
+        self.columns = cells % width
+        self.row_starts = torch.searchsorted(cells, torch.arange(0, height * width, width))
+
+    @classmethod
+    def of(cls, used: Tensor) -> "Pattern":
+        """From booleans. All their dimensions but the last make up the height."""
+        return cls(used.flatten().nonzero()[:, 0], used.numel() // used.shape[-1], used.shape[-1])
+
+    @cached_property
+    def rows(self) -> Tensor:
+        return self.cells // self.width
 
     @cached_property
     def _by_column(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -57,7 +65,7 @@ class Pattern:
         )
 
 
-def attention(seen: Pattern, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+def attention(seen: Pattern, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
     """For one query in each row and head, reading only the cells that it sees.
 
     `keys` and `values` are [rows, heads, length, head_width], and `seen.columns` are flat indices
@@ -65,7 +73,7 @@ def attention(seen: Pattern, queries: Tensor, keys: Tensor, values: Tensor, mask
     """
     width = keys.shape[3]
     scores = seen.sample(queries.reshape(-1, width), keys.view(-1, width))
-    grid = mask.expand(*queries.shape[:3], -1).flatten().clone().index_add_(0, seen.columns, scores)
+    grid = bias.expand(*queries.shape[:3], -1).flatten().clone().index_add_(0, seen.columns, scores)
     weights = grid.view(seen.height, -1).softmax(1).take(seen.columns)
     return seen.times(weights, values.view(-1, width)).view(queries.shape)
 

@@ -1,56 +1,30 @@
-"""The one encoder-decoder that every checkpoint format maps onto."""
+"""The one encoder-decoder that every checkpoint format maps onto.
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+It has three verbs: `encode` sources, take a `step`, and `score` given targets. None of them changes
+the network, so any number of threads may use one at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer.engine import quantised, sparse
+from trainer.engine import sparse
 from trainer.engine.architecture import Architecture, Role
-from trainer.engine.layers import (
-    AttentionMask,
-    KVCache,
-    Layer,
-    Norm,
-    Projection,
-    dropped,
-    empty,
-    linear,
-    lowered,
-)
-from trainer.engine.packing import Ids, Layout, Packed, pack
+from trainer.engine.cache import DecoderCache, Encoded
+from trainer.engine.layers import AttentionMask, Layer, Norm, dropped, empty, linear, lowered
+from trainer.engine.packing import Grid, Ids, Layout, Packed, pack
 from trainer.engine.positions import table_rows
 
 Weights = dict[str, Tensor]
 MANY = 8  # sentences
 
 
-def _mask(visible: Tensor) -> Tensor:
+def _bias(visible: Tensor) -> Tensor:
     return lowered(torch.where(visible, 0.0, -torch.inf))
-
-
-@dataclass
-class Encoded:
-    """Source sentences, as the decoder's layers see them."""
-
-    mask: Tensor  # [rows, 1, 1, length]
-    memories: list[KVCache]
-
-    def select(self, rows: Tensor) -> "Encoded":
-        return Encoded(self.mask[rows], [memory.select(rows) for memory in self.memories])
-
-
-@dataclass
-class DecoderCache:
-    """What the decoder's layers keep of the earlier steps of a search."""
-
-    memories: list[KVCache]
-    step: Tensor  # [1]; a tensor, so that a recorded step can be replayed at the next position
-    span: int = 0  # positions to look at: all up to `step`, and any number after it
 
 
 class Stack(nn.Module):
@@ -71,53 +45,60 @@ class Stack(nn.Module):
     def forward(
         self,
         x: Tensor,
-        layout: Layout,
+        layout: Layout | None,
         dropout: float = 0.0,
-        source: tuple[Encoded, Layout] | None = None,
-        said: DecoderCache | None = None,
-    ) -> Tensor:
-        """Embeddings to states, both [tokens, width]."""
+        source: Encoded | None = None,
+        cache: DecoderCache | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """From embeddings to the last feed-forward block's input and the states, [tokens, width].
+
+        Whole sentences come with their `layout`, and a step's single tokens with their `cache`.
+        """
         arch = self.arch
-        keys = torch.arange(said.span if said else layout.length, device=x.device)
-        queries = said.step if said else keys
+        if cache is not None:
+            grid, positions = Grid(len(x), 1), cache.positions[:, None]
+            keys = torch.arange(cache.room, device=x.device)
+        elif layout is not None:
+            keys = torch.arange(layout.length, device=x.device)
+            grid, positions = layout, keys[None]
         if arch.scale_embeddings:
             x = x * arch.width**0.5
         if arch.positions == "absolute":
-            x = x + self.sinusoids[said.step if said else layout.cells % layout.length]
-        sights = self._sights(layout, queries, keys, said is not None)
-        across = source and self._sight(source[1], queries, source[0].mask, said is not None)
+            x = x + self.sinusoids[layout.cells % layout.length if layout else positions[:, 0]]
+        distance = keys - positions[:, :, None]  # [rows, queries, keys]
+        visible = layout.filled[:, None] if layout and not self.causal else distance <= 0
+        masks = self._with_positions(self._mask(grid, positions, visible), distance)
+        if source is not None:  # a sentence's hypotheses are the queries of its one row
+            sentences = len(source.filled)
+            by_source = layout or Grid(sentences, len(x) // sentences)
+            across = self._mask(by_source, positions, source.filled[:, None])
         x = dropped(x, dropout)
         for i, layer in enumerate(self.layers):
-            cross = source and (across, source[0].memories[i])
-            x = layer(x, sights[i % len(sights)], said and said.memories[i], cross, dropout)
-        return self.norm(x)
+            cross = source and (across, source.layers[i])
+            inputs, x = layer(x, masks[i % len(masks)], cache and cache.layers[i], cross, dropout)
+        return inputs, self.norm(x)
 
-    def _sights(
-        self, layout: Layout, queries: Tensor, keys: Tensor, step: bool
-    ) -> list[AttentionMask]:
-        """One for each position table."""
-        distance = keys - queries[:, None]  # [queries, keys]
-        mask = _mask((distance <= 0)[None, None] if self.causal else layout.filled[:, None, None])
-        sight = self._sight(layout, queries, mask, step)
+    def _mask(self, grid: Grid, positions: Tensor, visible: Tensor) -> AttentionMask:
+        """`visible` broadcasts to [rows, queries, keys]."""
+        mask = AttentionMask(grid, positions, _bias(visible[:, None]))
+        # A step of many sentences on a CPU is bound by reading keys, half of them padding.
+        is_step = grid.length == 1 and not isinstance(grid, Layout)
+        if is_step and grid.rows >= MANY and sparse.pays(visible):
+            mask.visible = sparse.Pattern.of(visible.expand(-1, self.arch.heads, -1))
+            mask.visible.columns = mask.visible.cells  # each row and head has keys of its own
+        return mask
+
+    def _with_positions(self, mask: AttentionMask, distance: Tensor) -> list[AttentionMask]:
+        """A mask for each position table."""
         if not self.position_tables:
-            return [sight]
+            return [mask]
         rows = table_rows(self.arch, distance, self.causal)
         # Not table[rows], whose gradient adds up in no fixed order.
         learned = [F.embedding(rows, table) for table in self.position_tables]
         if self.arch.positions == "relative":
-            return [replace(sight, offsets=offsets) for offsets in learned]
-        biases = (bias.permute(2, 0, 1).contiguous() for bias in learned)  # [heads, queries, keys]
-        return [replace(sight, mask=lowered(mask + bias)) for bias in biases]
-
-    def _sight(self, layout: Layout, queries: Tensor, mask: Tensor, step: bool) -> AttentionMask:
-        """A step of many sentences on a CPU is bound by reading keys, half of them padding."""
-        if not (step and layout.length == 1 and layout.rows >= MANY and sparse.pays(mask)):
-            return AttentionMask(layout, queries, mask)
-        visible = (mask[:, :, 0] == 0) & layout.filled[:, :, None]  # [rows, 1, keys]
-        cells = sparse.cells_above(visible.expand(-1, self.arch.heads, -1), 0)
-        seen = sparse.Pattern(cells, layout.rows * self.arch.heads, mask.shape[3])
-        seen.columns = cells  # each row and head has keys of its own
-        return AttentionMask(layout, queries, mask, seen=seen)
+            return [replace(mask, offsets=offsets) for offsets in learned]
+        biases = (bias.permute(0, 3, 1, 2).contiguous() for bias in learned)  # heads come second
+        return [replace(mask, bias=lowered(mask.bias + bias)) for bias in biases]
 
 
 class Transformer(nn.Module):
@@ -131,7 +112,6 @@ class Transformer(nn.Module):
             if arch.table_of(role) == role:
                 self.tables[role] = empty(len(weights.get(f"tables.{role}", ())), arch.width)
         self.output_bias = empty(len(self.table("output"))) if arch.output_bias else None
-        self._output_copy: quantised.Product | None = None
         # Copied into fresh memory: alignment decides the order of sums, and so the last bits.
         if weights:
             self.load_state_dict(weights)
@@ -152,56 +132,45 @@ class Transformer(nn.Module):
             torch.stack([w.square().mean() for w in layers if w.ndim == 2]).median().sqrt()
         )
 
-    @torch.no_grad()
-    def set_narrow(self, wanted: bool) -> None:
-        """Makes the copies that decoding reads, or drops them before the weights change."""
-        if wanted == (self._output_copy is not None):
-            return
-        for part in (part for module in self.modules() for part in vars(module).values()):
-            if isinstance(part, Projection):
-                part.set_narrow(wanted)
-        *_, norm = (module for module in self.decoder.modules() if isinstance(module, Norm))
-        output = self.table("output"), self.output_bias, norm.weight
-        self._output_copy = quantised.of_output(*output) if wanted else None
-
     def encode(self, sources: Packed, dropout: float = 0.0) -> Encoded:
         tokens, layout = sources
-        states = lowered(self.encoder(self._embed(tokens, "source"), layout, dropout))
+        states = lowered(self.encoder(self._embed(tokens, "source"), layout, dropout)[1])
         layers = cast(list[Layer], self.decoder.layers)
-        memories = [layer.cross.remember(states, layout) for layer in layers]
-        return Encoded(_mask(layout.filled[:, None, None]), memories)
+        return Encoded(layout.filled, [each.cross.source_cache(states, layout) for each in layers])
 
-    def decode(
-        self,
-        tokens: Tensor,
-        layout: Layout,
-        source: tuple[Encoded, Layout],
-        dropout: float = 0.0,
-        said: DecoderCache | None = None,
-    ) -> Tensor:
-        """[tokens] -> [tokens, width]. `source` lays the same tokens out by source sentence."""
-        states = self.decoder(self._embed(tokens, "target"), layout, dropout, source, said)
-        return states * self.arch.width**-0.5 if self.arch.scale_output else states
+    def step(self, tokens: Tensor, cache: DecoderCache) -> tuple[Tensor, Tensor, Tensor]:
+        """Reads one of `tokens` [rows] for each row, and writes the cache at that row's position.
 
-    def forward(self, sources: Sequence[Ids], inputs: Sequence[Ids], dropout: float = 0) -> Tensor:
-        """The decoder's state after each of its inputs, [tokens, width]."""
-        return self.states(pack(sources, self.device), pack(inputs, self.device), dropout)
+        Gives the memory's keys and the states, both [rows, width], and the logits of what follows.
+        The caller moves the positions on, and sees that the cache has room.
+        """
+        keys, states = self._decode(tokens, None, 0.0, cache.source, cache)
+        return keys, states, self.logits(states).float()
 
-    def states(self, sources: Packed, inputs: Packed, dropout: float) -> Tensor:
-        return self.decode(*inputs, (self.encode(sources, dropout), inputs[1]), dropout)
+    def score(self, sources: Packed, inputs: Packed, dropout: float = 0.0) -> tuple[Tensor, Tensor]:
+        """The memory's keys and the states after each of the decoder's inputs, [tokens, width].
 
-    @contextmanager
-    def keys(self) -> Iterator[list[Tensor]]:
-        """Gives a list that gains the last feed-forward block's input at each pass."""
-        keys: list[Tensor] = []
-        block = self.decoder.layers[-1].get_submodule("feed_forward")
-        with block.register_forward_pre_hook(lambda _, inputs: keys.append(inputs[0].float())):
-            yield keys
+        The `logits` of all the states may not fit in memory, so the caller takes them in chunks.
+        """
+        return self._decode(*inputs, dropout, self.encode(sources, dropout))
+
+    def forward(self, sources: Sequence[Ids], inputs: Sequence[Ids]) -> Tensor:
+        """The states that `score` gives, from lists of ids."""
+        return self.score(pack(sources, self.device), pack(inputs, self.device))[1]
 
     def logits(self, states: Tensor) -> Tensor:
-        if self._output_copy:
-            return self._output_copy(states)
         return linear(states, self.table("output"), self.output_bias)
+
+    def _decode(
+        self,
+        tokens: Tensor,
+        layout: Layout | None,
+        dropout: float,
+        source: Encoded,
+        cache: DecoderCache | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        keys, states = self.decoder(self._embed(tokens, "target"), layout, dropout, source, cache)
+        return keys.float(), states * self.arch.width**-0.5 if self.arch.scale_output else states
 
     def _embed(self, tokens: Tensor, role: Role) -> Tensor:
         table = self.table(role)

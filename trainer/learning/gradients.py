@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainer.engine import graphs, hardware
+from trainer.engine import graphs, hardware, quantised
 from trainer.engine.packing import Ids, Layout, Packed, pack, send
 from trainer.errors import ModelError
 from trainer.learning.loss import NONE, cross_entropy
@@ -27,7 +27,7 @@ class Gradients:
     def compute(self, batches: list[list[Example]], settings: Training) -> tuple[Tensor, int]:
         """Puts them on the weights, which must have none. Returns the summed loss, and tokens."""
         tokens = sum(len(target) - self.given for batch in batches for _, target in batch)
-        self.network.set_narrow(False)
+        quantised.drop_twin(self.network)
         while True:
             try:
                 if self._replayable(batches[0][0], settings):
@@ -61,7 +61,7 @@ class Gradients:
         tokens: int | Tensor,
     ) -> Tensor:
         with self.autocast():
-            states = self.network.states(sources, inputs, settings.dropout)
+            _, states = self.network.score(sources, inputs, settings.dropout)
             smoothing, focus = settings.label_smoothing, settings.focus or 0
             loss = cross_entropy(self.network, states, labels, smoothing, focus)
         (loss / tokens).backward()

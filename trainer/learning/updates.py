@@ -40,7 +40,7 @@ class Outcome:
 
 
 class Updater:
-    """Changes a translator's weights. The same pairs and seed give the same change."""
+    """Changes a model's weights. The same pairs and seed give the same change."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
