@@ -1,7 +1,8 @@
-"""How every keepup process reports and ends."""
+"""How every keepup process starts, reports and ends."""
 
 import gc
 import logging
+import os
 import signal
 import sqlite3
 import sys
@@ -26,6 +27,9 @@ class _Stderr(logging.Handler):
 @contextmanager
 def guarded(level: int = logging.INFO, on_sigterm: int = 0) -> Iterator[None]:
     """Makes a foreseen failure one line, and SIGTERM an exit that closes everything."""
+    # OpenMP reads this once, when torch loads. By default its threads spin while they wait for
+    # each other, which is many times slower as soon as another program takes one of the cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)  # we tell libraries' news
     for package in ("keepup", "consumers", "streams"):
         logger = logging.getLogger(package)

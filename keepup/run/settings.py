@@ -27,9 +27,8 @@ from keepup.server.settings import Web
 from producers.languages import parse_pair
 from streams.connection import Security
 from streams.cutting import Rule
+from trainer.learning import strategies
 from trainer.settings import (
-    EPOCHS,
-    FOCUS,
     Decoding,
     Gate,
     Memory,
@@ -43,15 +42,12 @@ from trainer.settings import (
 
 Values = dict[str, Any]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
-STRATEGIES = {
-    "hybrid": {"memory", "stages", "gate"},
-    "frozen": set(),
-    "stages": {"stages"},
-    "online": {"online"},
-    "batch": {"stages"},
-}
-BESIDE_MEMORY = 0.25  # of the default rate; the memory is the quick learner
 _SERVER = r"(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}"
+# What Kubernetes and Docker's links set for a neighbour called keepup, keepup-db or the like.
+_LINK_VARIABLE = re.compile(
+    r"KEEPUP_([A-Z0-9]+_)*(SERVICE_(HOST|PORT)(_\w+)?=|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?="
+    r"|PORT=(tcp|udp|sctp)://|NAME=/|ENV_\w+=)"
+)
 _EXPECTED = {  # where pydantic's own message would not help
     "kafka": "write HOST:PORT",
     "db": "write a postgresql or sqlite URL, such as postgresql://user@host/keepup",
@@ -64,7 +60,7 @@ class Settings(Section):
     """Source and target language, such as `en-fr`."""
     model: str | None = None
     """An OpenNMT-py checkpoint, or a T5 or Marian folder or hub name."""
-    strategy: Literal["hybrid", "frozen", "stages", "online", "batch"] = "hybrid"
+    strategy: strategies.Strategy = "hybrid"
     """`hybrid`, `frozen`, `stages`, `online` or `batch`."""
     stage: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["day"] = 3000
     """Sentences in a stage, or `day`. Under `frozen` and `online` a stage is only a report."""
@@ -73,7 +69,7 @@ class Settings(Section):
     seed: Annotated[int, Field(ge=0, lt=1 << 20)] = 0
     """With each batch's position, it seeds shuffling and dropout."""
     precision: Precision = "auto"
-    """`fp32`, `bf16`, or `auto`: bf16 where the hardware has it; a CPU decodes narrow weights."""
+    """`fp32`, `bf16`, or `auto`: bf16 where the hardware has it; a CPU decodes quantised."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     """`cpu`, `cuda`, `cuda:N`, or `auto`: CUDA when present."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
@@ -129,27 +125,8 @@ class Settings(Section):
 
     @property
     def parts(self) -> Parts:
-        sections = {name: getattr(self, name) for name in ("stages", "online", "memory", "gate")}
-        chosen = {
-            name: part
-            for name, part in sections.items()
-            if (name in STRATEGIES[self.strategy] if part.enabled is None else part.enabled)
-        }
-        if self.strategy == "batch" and "gate" in chosen:
-            raise RunError("gate: `batch` learns everything, and leaves nothing to judge it by")
-        if "stages" in chosen:
-            epochs = self.stages.epochs or (1 if "memory" in chosen else EPOCHS)
-            focus = self.stages.focus
-            if focus is None and "memory" in chosen:
-                focus = FOCUS
-            chosen["stages"] = self.stages.model_copy(update={"epochs": epochs, "focus": focus})
-        gentle = "memory" in chosen and self.stages.learning_rate is None
-        return Parts(
-            **chosen,
-            **self.model_dump(include={"seed", "delay", "decoding"}),
-            pace=BESIDE_MEMORY if gentle else 1,
-            from_base=self.strategy == "batch",
-        )
+        names = *strategies.PARTS, "seed", "delay", "decoding"
+        return strategies.parts(self.strategy, **{name: getattr(self, name) for name in names})
 
     @property
     def rule(self) -> Rule:
@@ -168,8 +145,8 @@ class Settings(Section):
         )
 
     def storable(self) -> Values:
-        """All but passwords, and what only the experiments read."""
-        left_out: Values = {"security": {"password"}, "web": {"token"}}
+        """All but passwords, the address to listen on, and what only the experiments read."""
+        left_out: Values = {"security": {"password"}, "web": {"token", "host"}}
         left_out |= dict.fromkeys(("split", "baseline", "sweep"), True)
         values = self.model_dump(mode="json", exclude=left_out)
         return values | {"db": self.db and _without_password(self.db)}
@@ -179,7 +156,7 @@ def given(config: Path | None, assignments: Sequence[str], options: Values) -> V
     """What the user said this time. Options beat --set, which beats variables, then the file."""
     values = _from_file(config) if config else {}
     for name, text in os.environ.items():
-        if name.startswith("KEEPUP_") and text:
+        if name.startswith("KEEPUP_") and text and not _LINK_VARIABLE.match(f"{name}={text}"):
             key = name.removeprefix("KEEPUP_").lower().replace("__", ".")
             values = merged(values, _assigned(key, text, name))
     for assignment in assignments:
@@ -188,6 +165,12 @@ def given(config: Path | None, assignments: Sequence[str], options: Values) -> V
             raise RunError(f"--set {assignment}: write it as section.key=value")
         values = merged(values, _assigned(key.strip(), text, "--set"))
     return _anchored(merged(values, {k: v for k, v in options.items() if v not in (None, {})}))
+
+
+def resumed(stored: Values, given: Values) -> Settings:
+    """A run's settings. Opening a port to others is said each time, though 0.3.0 stored it."""
+    web = {key: value for key, value in stored.get("web", {}).items() if key != "host"}
+    return validated(merged(stored | {"web": web}, given))
 
 
 def merged(below: Values, above: Values) -> Values:

@@ -1,10 +1,17 @@
+import json
+import os
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from consumers.errors import RunError
-from keepup.run.settings import given, validated
+from keepup.run.settings import given, resumed, validated
+from trainer.errors import ModelError
+from trainer.learning import strategies
+from trainer.settings import Gate, Stages
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -37,6 +44,60 @@ def test_an_unknown_key_is_an_error_wherever_it_is_given(tmp_path, monkeypatch):
     monkeypatch.setenv("KEEPUP_STAGES_EPOCHS", "2")
     with pytest.raises(RunError, match="KEEPUP_STAGES_EPOCHS: there is no setting"):
         given(None, [], {})
+
+
+def test_the_librarys_strategies_are_the_commands():
+    for name in strategies.STRATEGIES:
+        assert strategies.parts(name) == validated({"strategy": name}).parts
+    hybrid = strategies.parts("hybrid")
+    assert hybrid.memory and hybrid.gate and not hybrid.online
+    assert (hybrid.stages.epochs, hybrid.pace) == (1, 0.25)
+    own = strategies.parts("hybrid", stages=Stages(learning_rate=1e-4), gate=Gate(enabled=False))
+    assert (own.pace, own.gate) == (1, None)
+    with pytest.raises(ModelError, match="nothing to judge it by"):
+        strategies.parts("batch", gate=Gate(enabled=True))
+
+
+def test_variables_that_containers_set_for_their_neighbours_are_ignored(monkeypatch):
+    address = "tcp://10.0.0.7:8500"
+    ends = {"SERVICE_HOST": "10.0.0.7", "SERVICE_PORT": "8500", "SERVICE_PORT_HTTP_ALT": "8500"}
+    ends |= {"PORT": address, "PORT_8500_TCP": address, "PORT_53_UDP_PROTO": "udp"}
+    ends |= {"NAME": "/proxy/keepup", "ENV_KEEPUP_WEB__HOST": "0.0.0.0"}
+    for service in ("KEEPUP", "KEEPUP_DB", "KEEPUP_DASHBOARD", "KEEPUP_EN_FR_1"):
+        for end, value in ends.items():
+            monkeypatch.setenv(f"{service}_{end}", value)
+    monkeypatch.setenv("KEEPUP_DASHBOARD__PORT", "1")
+    assert given(None, [], {}) == {"dashboard": {"port": "1"}}
+
+
+@pytest.mark.parametrize("name", ["KEEPUP_PORT", "KEEPUP_DASHBOARD_PORT", "KEEPUP_WEB_HOST"])
+def test_a_mistyped_variable_that_looks_like_one_of_those_is_an_error(name, monkeypatch):
+    monkeypatch.setenv(name, "8500")
+    with pytest.raises(RunError, match=f"{name}: there is no setting"):
+        given(None, [], {})
+
+
+def test_the_address_to_listen_on_is_neither_stored_nor_taken_from_a_run():
+    opened = {"web": {"host": "0.0.0.0", "quiet": 5}}
+    assert validated(opened).storable()["web"] == {"quiet": 5}
+    web = resumed(opened, {}).web
+    assert (web.host, web.quiet) == ("127.0.0.1", 5)
+    assert resumed({}, opened).web.host == "0.0.0.0"
+
+
+@pytest.mark.parametrize(("asked", "policy"), [(None, "PASSIVE"), ("ACTIVE", "ACTIVE")])
+def test_a_command_makes_threads_wait_passively_before_torch_loads(asked, policy):
+    script = """
+import json, os, sys
+from keepup.cli import main
+try:
+    main(["--version"])
+except SystemExit:
+    print(json.dumps([os.environ.get("OMP_WAIT_POLICY"), "torch" in sys.modules]))
+"""
+    env = {k: v for k, v in (os.environ | {"OMP_WAIT_POLICY": asked}).items() if v is not None}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=env, cwd=DOCS.parent)
+    assert json.loads(printed.splitlines()[-1]) == [policy, False]
 
 
 @pytest.mark.parametrize(
