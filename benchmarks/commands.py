@@ -113,11 +113,12 @@ def prepare(folder, options, size):
 
 
 def bare_loop(model, strategy, stage, size):
+    from trainer.memory.store import Store
+
     from keepup.run import models
     from keepup.run.settings import validated
     from producers.replay import Selection
     from trainer.learner import Learner, Lesson
-    from trainer.memory.store import Store
 
     settings = validated({"pair": "en-fr", "model": model, "strategy": strategy, "stage": stage})
     adapter = Learner(models.placed(models.named_model(settings), settings), settings.plan, Store())

@@ -11,11 +11,11 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from trainer.memory.store import Entry, Store
 
 from producers.files import read_rows
 from trainer.learning.state import LearnerState
 from trainer.memory.recall import recall
-from trainer.memory.store import Entry, Store
 from trainer.settings import Memory
 
 

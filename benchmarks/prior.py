@@ -10,6 +10,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from trainer.memory.store import Entry, Store
 
 from producers.files import read_rows
 from trainer import formats
@@ -19,7 +20,6 @@ from trainer.memory import traces
 from trainer.memory.mixer import PRIOR, Mixer
 from trainer.memory.neighbours import Evidence, Neighbours
 from trainer.memory.recall import recall
-from trainer.memory.store import Entry, Store
 from trainer.settings import Memory
 
 PAIR = ("en", "fr")

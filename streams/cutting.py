@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from streams.errors import StreamError
 from streams.log import Log, Record
-from streams.segments import Flush, Retract, Rollback, Segment, parse, sitting_day
+from streams.segments import Flush, GlossaryChange, Retract, Rollback, Segment, parse, sitting_day
 
 Kind = Literal["update", "stage"]
 
@@ -30,7 +30,7 @@ class Batch(BaseModel):
     start: int
     end: int  # exclusive
     flushed: bool = False
-    rollback_to: int | None = None  # its last record is that order
+    rollback_to: int | None = None  # its last record is that command
     counted: int  # fit segments before `end`
     opened: tuple[int, int]  # `end` and `counted` of the last stage: where a cutter resumes
     rule: Rule
@@ -109,7 +109,7 @@ class Cutter:
             self._emit("stage", self.position, flushed=True)
         elif type(event) is Rollback:
             self._emit("stage", self.position, flushed=True, rollback_to=event.to)
-        elif type(event) is Retract:
+        elif type(event) in (Retract, GlossaryChange):  # which then hold for whole batches
             self._emit("update", self.position)
 
     def _emit(

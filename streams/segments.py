@@ -12,9 +12,11 @@ from pydantic import (
     StringConstraints,
     TypeAdapter,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
 )
 
-from streams.log import Record
+from streams.log import Entry, Record
 
 LONGEST_TEXT = 10_000  # characters
 CLOCK_SLACK = 24 * 3600  # seconds that a segment's time may lie after its arrival
@@ -34,6 +36,17 @@ Id = Annotated[
 ]
 
 
+def _or_ignored(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """A sender may have a key of its own by that name."""
+    try:
+        return validate(tuple(value) if isinstance(value, list) else value)
+    except ValidationError:
+        return None
+
+
+_OR_IGNORED = WrapValidator(_or_ignored)
+
+
 class Segment(BaseModel):
     """A finished translation. Other keys are ignored."""
 
@@ -48,6 +61,10 @@ class Segment(BaseModel):
     target: Text
     shown: Annotated[str, Field(max_length=LONGEST_TEXT, pattern=_NO_NUL)] | None = None
     """The machine translation that the translator started from, if any."""
+    served: Annotated[Annotated[str, Field(pattern=_NO_NUL)] | None, _OR_IGNORED] = None
+    """What keepup's server last answered for this source. It is scored as the output."""
+    marked: Annotated[tuple[str, str] | None, _OR_IGNORED] = None
+    """Source and target with their inline tags, where the server took some out."""
 
 
 class Flush(BaseModel):
@@ -70,7 +87,14 @@ class Retract(BaseModel):
     id: Id
 
 
-Order = Flush | Rollback | Retract
+class GlossaryChange(BaseModel):
+    """Gives terms their translations, the preferred one first. A term with none is removed."""
+
+    type: Literal["glossary"]
+    terms: dict[Text, list[Text]]
+
+
+Command = Flush | Rollback | Retract | GlossaryChange
 FLUSH = Flush(type="flush")
 REPLAYED = b"replay:"  # begins the key of a replay's records, and of no other sender's
 
@@ -80,12 +104,12 @@ class Unfit:
     reason: str
 
 
-def parse(record: Record) -> Segment | Order | Unfit:
+def parse(record: Record) -> Segment | Command | Unfit:
     """Depends on the record alone, so that every reader, at any later time, agrees."""
     try:
         segment = _validate(record.value)
     except ValidationError as error:
-        return _order(record.value) or Unfit(_reason(error))
+        return _command(record.value) or Unfit(_reason(error))
     moment = segment.time
     if moment is None:
         segment.time = datetime.fromtimestamp(record.written, UTC)
@@ -101,8 +125,8 @@ def parse(record: Record) -> Segment | Order | Unfit:
     return Unfit(f"time: {moment.date()} is in the future, or implausibly old")
 
 
-def id_of(segment: Segment, record: Record) -> str:
-    return segment.id or f"@{record.position}"
+def as_entry(event: Segment | Command, key: bytes | None = None) -> Entry:
+    return key, event.model_dump_json(exclude_none=True).encode()
 
 
 def sitting_day(moment: datetime) -> date:
@@ -111,12 +135,12 @@ def sitting_day(moment: datetime) -> date:
 
 
 _validate = Segment.__pydantic_validator__.validate_json
-_ORDER: TypeAdapter[Order] = TypeAdapter(Order)
+_COMMAND: TypeAdapter[Command] = TypeAdapter(Command)
 
 
-def _order(value: bytes) -> Order | None:
+def _command(value: bytes) -> Command | None:
     try:
-        return _ORDER.validate_json(value)
+        return _COMMAND.validate_json(value)
     except ValidationError:
         return None
 

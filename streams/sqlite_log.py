@@ -1,6 +1,5 @@
 """The embedded log: a table for each topic, in one SQLite file."""
 
-import sqlite3
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from streams.errors import StreamError
 from streams.log import TOPICS, Entry, Record, Topic
+from streams.sqlite import Database
 
 PAGE = 2000  # records read at a time
 _as_record = partial(tuple.__new__, Record)  # Record._make, without a Python call for each row
@@ -16,40 +16,32 @@ _as_record = partial(tuple.__new__, Record)  # Record._make, without a Python ca
 
 class SqliteLog:
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
-        self._db.execute("PRAGMA synchronous = FULL")
-        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'log'").fetchone():
-            self._create()
-        (self.identity,) = self._db.execute("SELECT identity FROM log").fetchone()
+        self._db = Database(path)
+        self._db.rows("PRAGMA page_size = 32768")  # far fewer writes for a long input
+        columns = "position INTEGER PRIMARY KEY, written REAL, key BLOB, value BLOB"
+        self._db.define(
+            "".join(f"CREATE TABLE IF NOT EXISTS {topic} ({columns});" for topic in TOPICS)
+            + f"CREATE TABLE IF NOT EXISTS log AS SELECT '{uuid.uuid4().hex[:16]}' AS identity"
+        )
+        self.identity = self._db.value("SELECT identity FROM log")
         self._path, self._inode = path, path.stat().st_ino
 
-    def _create(self) -> None:
-        self._db.execute("PRAGMA page_size = 32768")  # far fewer writes for a long input
-        self._db.execute("PRAGMA journal_mode = WAL")
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            for topic in TOPICS:
-                columns = "position INTEGER PRIMARY KEY, written REAL, key BLOB, value BLOB"
-                self._db.execute(f"CREATE TABLE IF NOT EXISTS {topic} ({columns})")
-            identity = uuid.uuid4().hex[:16]
-            self._db.execute(f"CREATE TABLE IF NOT EXISTS log AS SELECT '{identity}' AS identity")
-
     def append(self, topic: Topic, entries: Sequence[Entry]) -> None:
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            insert = f"INSERT INTO {topic} VALUES (?, {time.time()}, ?, ?)"
+        def insert() -> None:
             # sqlite3 looks for an adapter for each bytes object, but not for a bytearray.
             rows = [
                 (position, key and bytearray(key), bytearray(value))
                 for position, (key, value) in enumerate(entries, self.end(topic))
             ]
-            self._db.executemany(insert, rows)
+            self._db.each(f"INSERT INTO {topic} VALUES (?, {time.time()}, ?, ?)", rows)
+
+        self._db.write(insert)
         # SQLite goes on writing to a file that was deleted, and nobody could ever read that.
         if not self._path.exists() or self._path.stat().st_ino != self._inode:
             raise StreamError(f"{self._path}: the log was deleted or replaced while in use")
 
     def end(self, topic: Topic) -> int:
-        return self._db.execute(f"SELECT max(position) + 1 FROM {topic}").fetchone()[0] or 0
+        return self._db.value(f"SELECT max(position) + 1 FROM {topic}") or 0
 
     def poll(self, topic: Topic, start: int, timeout: float = 0) -> list[Record]:
         deadline = time.monotonic() + timeout
@@ -66,4 +58,4 @@ class SqliteLog:
 
     def _page(self, topic: Topic, start: int, end: int) -> list[Record]:
         query = f"SELECT * FROM {topic} WHERE position >= ? AND position < ? ORDER BY position"
-        return list(map(_as_record, self._db.execute(query, (start, end))))
+        return list(map(_as_record, self._db.rows(query, start, end)))

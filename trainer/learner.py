@@ -1,135 +1,166 @@
 """The one loop behind every strategy.
 
-for pairs in stream:
-    outputs, doubts = adapter.translate(pairs)
-    adapter.update()
+for segments in stream:
+    interpreter.take(segments)
+    results = learner.translate()
+    learner.update()
     if a_stage_ends:
-        adapter.consolidate()
+        learner.consolidate()
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import torch
-
+from streams.interpreter import Interpreter
+from streams.sqlite import Derived
+from streams.view import Pair
 from trainer.forced import read
-from trainer.learning import gate
-from trainer.learning.filters import Findings, doubts, first_of_a_run, mean_loss
-from trainer.learning.state import LearnerState, Standings
+from trainer.learning import filters, gate
+from trainer.learning.state import LearnerState, LearnerStates
 from trainer.learning.updates import Outcome, Updater
-from trainer.memory import traces
-from trainer.memory.mixer import Calibration, Example
-from trainer.memory.neighbours import Neighbours
-from trainer.memory.store import Entry, Store
+from trainer.memory import index
+from trainer.memory.decoding import MemoryDecoder
+from trainer.memory.keys import Keys
+from trainer.memory.mixer import Calibration, Mixer
+from trainer.memory.practice import Practice
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.settings import Parts
-from trainer.translator import Translate, Translator
+from trainer.translator import Translator
 
+Translate = Callable[[list[str]], list[str]]
 LONGEST_WAIT = 10_000  # pairs that a deferred stage may gather
 
 
-class Lesson(NamedTuple):
-    id: str
-    source: str
-    target: str
-    confirmed: bool = False
+class Result(NamedTuple):
+    pair: Pair
+    output: str  # which owes nothing to the pair's target, or to a later one
+    baseline: str  # the frozen model's
+    doubt: str | None  # why the pair is set aside
+
+
+class Models(NamedTuple):
+    serving: Model
+    promoted: Model  # the last stage's; sentence updates move `serving` on from it
+    reader: Model  # of the memory's keys: an earlier one, while its keys still suit
+
+
+def translator_of(
+    parts: Parts, state: LearnerState, model: Model, base: Model, mixer: Mixer, keys: Keys
+) -> Translator:
+    if not (settings := parts.memory):
+        return Translator(model, parts.decoding)
+    memory = MemoryDecoder(model, base, mixer, keys, settings, state.usual_novelty(settings))
+    return Translator(model, parts.decoding, memory)
 
 
 class Learner:
     def __init__(
-        self, base: Model, parts: Parts, store: Store, frozen: Translate | None = None
+        self, base: Model, parts: Parts, interpreter: Interpreter, key_file: Derived | None = None
     ) -> None:
-        """`frozen` gives the base's translations, perhaps from a cache."""
-        self.base, self.parts, self.store = base, parts, store
-        self.frozen = frozen or (lambda texts: base.translate(texts, parts.decoding))
-        self.position = float("inf")  # in the log; later retractions are still to come
-        self.standings = Standings()
-        self.restore(base, base, None)
+        self.base, self.parts, self.interpreter, self._key_file = base, parts, interpreter, key_file
+        interpreter.db.define(index.TABLES)
+        self.frozen: Translate = Translator(base, parts.decoding)
+        self.restore(LearnerStates(), Models(base, base, base), None)
 
-    def restore(self, serving: Model, promoted: Model, mixer_state: Any) -> None:
-        """`promoted` is the last stage's model, and `serving` the same with sentence updates."""
-        self.promoted = promoted
-        self._serve(serving)
+    def restore(self, states: LearnerStates, models: Models, mixer_state: Any) -> None:
+        self.states, self.promoted = states, models.promoted
+        self._serve(models.serving)
+        self.keys = self._keys(models.reader, self.state.reader)
         self.calibration = Calibration(self.base.network.device)
         if mixer_state:
             self.calibration.restore(mixer_state)
         self.mixer_at_version = self.parts.memory and self.calibration.state()
 
     @property
-    def standing(self) -> LearnerState:
-        return self.standings.now
+    def state(self) -> LearnerState:
+        return self.states.now
 
     @property
-    def past(self) -> MemoryView:
-        return self.standing.past(self.store, self.position)
+    def model(self) -> Model:
+        return self.updater.model
 
-    def system(self, frozen: Translate | None = None) -> Translator:
-        models = self.learner.model, self.calibration.mixer
-        return Translator(self.parts, *models, self.standing, frozen or self.frozen)
+    @property
+    def memory(self) -> MemoryView:
+        return self.state.memory(self.interpreter.view(self.state.position), self.parts)
 
     def serve(self, texts: list[str]) -> list[str]:
         """Translates, and learns nothing."""
-        past = self.past.between(0, self.standing.available)
-        return self.system().translate(texts, [past] * len(texts))
+        return self._translator(self.model, self.keys)(
+            texts, self.memory.before(self.state.available)
+        )
 
-    def translate(
-        self, lessons: Sequence[Lesson], frozen: Translate | None = None
-    ) -> tuple[list[str], list[str | None]]:
-        """Each lesson's output, which owes nothing to its target or a later one, and any doubt."""
-        parts, standing, model = self.parts, self.standing, self.learner.model
-        pairs = [(lesson.source, lesson.target) for lesson in lessons]
-        readings = read(model, pairs) if parts.memory or parts.gate else [None] * len(pairs)
-        findings = Findings([None] * len(pairs), [], 0)
+    def translate(self, until: int | None = None) -> list[Result]:
+        """The pairs up to a position of the log, or all that have come.
+
+        A pair's output is the one that its translator was served, if that is known.
+        """
+        state, parts, until = self.state, self.parts, until or self.interpreter.position
+        pairs = self.interpreter.ever("position >= ? AND position < ?", state.position, until)
+        # A command ends its batch, and takes effect after the batch's pairs.
+        state.position, state.count = (
+            pairs[-1].position + 1 if pairs else until,
+            self.interpreter.count(until),
+        )
+        memory, translator = self.memory, self._translator(self.model, self.keys)
+        state.position = until
+        sentences = [each for pair in pairs for each in index.sentences_of(pair)]
+        texts = [(each.source, each.target) for each in sentences]
+        passes = read(self.model, texts) if parts.memory or parts.gate else [None] * len(texts)
+        found: list[str | None] = [None] * len(pairs)
         if parts.gate:
-            findings = doubts(model, pairs, list(map(mean_loss, readings)), standing)
-        found = findings.doubts
-        entries = [
-            Entry(standing.count + i, *lesson, sound=not found[i])
-            for i, lesson in enumerate(lessons)
+            found = filters.sift(
+                self.model, pairs, filters.mean_losses(pairs, sentences, passes), memory, state
+            )
+        views = {
+            p.ordinal: memory.before(max(state.available, p.ordinal - parts.delay)) for p in pairs
+        }
+        practice = None
+        if translator.memory:
+            index.index_all(memory.log)
+            self.keys.of(sentences)  # now, so that a server finds them read
+            cases = (
+                (each, views[each.pair.ordinal], forced)
+                for each, forced in zip(sentences, passes, strict=True)
+                if forced and memory.accepts(each.pair.ordinal)
+            )
+            translator.memory = practice = Practice(translator.memory, cases)
+        baselines = self.frozen([pair.source for pair in pairs])
+        outputs = {pair.position: pair.served for pair in pairs if pair.served}
+        if (
+            parts.memory
+            or state.version
+            or memory.log.has_live
+            or memory.log.glossary_changed is not None
+        ):
+            asked = [pair for pair in pairs if pair.position not in outputs]
+            done = translator.translate(
+                [p.source for p in asked], [views[p.ordinal] for p in asked]
+            )
+            outputs |= {pair.position: each.text for pair, each in zip(asked, done, strict=True)}
+        if practice:
+            state.novelties.extend(practice.novelties)
+            self.calibration.waiting += practice.examples()
+            self.keys.forget(before=state.count - parts.delay - practice.settings.window)
+        return [
+            Result(pair, outputs.get(pair.position, baseline), baseline, doubt)
+            for pair, baseline, doubt in zip(pairs, baselines, found, strict=True)
         ]
-        for entry, reading in zip(entries, readings, strict=True):
-            self.store.add(entry, searchable=bool(parts.memory))
-            if parts.memory and entry.sound:
-                self.store.add_trace(entry.ordinal, traces.pack(reading))
-        standing.count += len(entries)
-        for index in findings.runs:
-            if ids := self._withdraw(entries[index].ordinal, findings.median):
-                found[index] = f"{found[index]}; a run of wrong pairs, which also sets aside {ids}"
-        past, system = self.past, self.system(frozen)
-        pasts = [past.between(0, max(standing.available, e.ordinal - parts.delay)) for e in entries]
-        views = {i: r.view for i, r in enumerate(readings) if r and past.sound(entries[i])}
-        examples: dict[int, Example] = {}
-
-        @torch.no_grad()
-        def practise(neighbours: Neighbours, places: dict[int, int]) -> None:
-            """Notes, for the mixer, what the memory would have said along the references."""
-            cases = {i: (at, pairs[i][1], views[i]) for i, at in places.items() if i in views}
-            for i, along in zip(cases, neighbours.along([*cases.values()]), strict=True):
-                examples[i] = Example(entries[i].ordinal, *along)
-
-        sources = [source for source, _ in pairs]
-        outputs, recalls = system.translate_recalling(sources, pasts, practise)
-        standing.novelties.extend([r.novelty for i, r in recalls.items() if past.sound(entries[i])])
-        # Foreign and long texts were not translated whole with the memory.
-        if rest := [i for i in recalls if i in views and i not in examples]:
-            neighbours = system.neighbours([sources[i] for i in rest], [recalls[i] for i in rest])
-            practise(neighbours, {i: at for at, i in enumerate(rest)})
-        self.calibration.waiting += [examples[i] for i in sorted(examples) if recalls[i].matches]
-        return outputs, found
 
     def update(self, flushed: bool = False) -> Outcome:
         """Learns, sentence by sentence, what has waited out the delay. A flush ends the wait."""
-        standing, outcome = self.standing, Outcome()
+        state, outcome = self.state, Outcome()
         delay = 0 if flushed else self.parts.delay
-        standing.available = max(standing.available, standing.count - delay)
-        self.calibration.learn(standing.available, self._seed(standing.updated))
+        state.available = max(state.available, state.count - delay)
+        self.calibration.learn(state.available, self._seed(state.updated))
         if settings := self.parts.online:
-            for entry in self.past.lessons(standing.updated, standing.available):
-                pair, seed = (entry.source, entry.target), self._seed(entry.ordinal)
-                outcome += self.learner.learn_sentence(pair, settings, seed)
-        standing.updated = standing.available
+            for pair in self.memory.accepted(state.updated, state.available):
+                for texts in index.training_pairs([pair]):
+                    outcome += self.updater.learn_sentence(
+                        texts, settings, self._seed(pair.ordinal)
+                    )
+        state.updated = state.available
         if outcome.changed_weights:
             self._new_version()
         return outcome
@@ -142,70 +173,65 @@ class Learner:
         if self.promoted is not before or (self.parts.online and trained[0].changed_weights):
             self._serve(self.promoted)
             self._new_version()
-        elif self.parts.memory and self.past.distance(self.standings.at_version.count):
+        elif self.parts.memory and self.memory.distance(self.states.at_version.count):
             self._new_version()  # the memory has grown, and is part of what serves
         return trained
 
-    def roll_back(self, then: LearnerState) -> None:
-        """After `restore`: goes on from a version's standing, without what came since."""
-        count = self.standing.count
-        self.standings.at_version = then.model_copy(deep=True)
-        changes = {"count": count, "gaps": [*then.gaps, (then.count, count)]}
-        self.standings.now = then.model_copy(update=changes, deep=True)
-
-    def forget(self, kept: Iterable[Standings]) -> None:
-        """Drops the keys that lie in the window of no standing that may still be returned to."""
-        window = self.parts.delay + (self.parts.memory.window if self.parts.memory else 0)
-        pasts = [s.past(self.store) for each in kept for s in (each.now, each.at_version)]
-        self.store.keep_traces(span for past in pasts for span in past.newest(window))
-
-    def _withdraw(self, shown_by: int, median: float) -> str:
-        """Sets aside a run's first pairs, and names them."""
-        wrong = first_of_a_run(self.learner.model, self.past, shown_by, median)
-        for entry in wrong:
-            self.store.withdraw(entry.ordinal, shown_by)
-        return ", ".join(entry.id for entry in wrong)
+    def rolled_back(self, then: LearnerState) -> LearnerStates:
+        """The states to `restore`, to go on from a version without what came since."""
+        now = then.model_copy(
+            update=self.state.model_dump(include={"count", "position"}), deep=True
+        )
+        return LearnerStates(now=now, at_version=then, last_version=self.states.last_version)
 
     def _train(self, on_step: Callable[[float], None]) -> tuple[Outcome, gate.Verdict | None]:
-        parts, standing, past = self.parts, self.standing, self.past
-        start, standing.staged = standing.staged, standing.available
-        if not (parts.stages and (lessons := past.lessons(start, standing.available))):
+        parts, state, memory = self.parts, self.state, self.memory
+        start, state.staged = state.staged, state.available
+        if not (parts.stages and (pairs := memory.accepted(start, state.available))):
             return Outcome(), None
-        trial = parts.gate and gate.arrange(lessons, past, standing.ledger, parts.gate)
+        trial = parts.gate and gate.arrange(pairs, memory, state.gate, parts.gate)
         if trial:
-            lessons = trial.retried + trial.fresh
+            pairs = trial.retried + trial.fresh
         elif parts.gate:
-            standing.staged = max(start, standing.available - LONGEST_WAIT)
+            state.staged = max(start, state.available - LONGEST_WAIT)
             reason = "too few new sentences to judge a model by; they wait for the next stage"
             return Outcome(), gate.Verdict("deferred", reason)
         elif parts.from_base:
-            lessons = past.lessons(0, standing.available)
+            pairs = memory.accepted(0, state.available)
         candidate = (self.base if parts.from_base else self.promoted).copy()
-        pairs = [(entry.source, entry.target) for entry in lessons]
-        seed, pace = self._seed(0 if parts.from_base else start), parts.pace * standing.ledger.pace
+        seed, pace = self._seed(0 if parts.from_base else start), parts.pace * state.gate.pace
         # A focus gives up on what a model has lost, as it may at a rate that was just refused.
-        focus = (parts.stages.focus or 0) if standing.ledger.pace == 1 else 0
+        focus = (parts.stages.focus or 0) if state.gate.pace == 1 else 0
         settings = parts.stages.model_copy(update={"focus": focus})
-        outcome = Updater(candidate).learn_stage(pairs, settings, seed, on_step, pace)
-        verdict = None
+        texts = index.training_pairs(pairs)
+        outcome = Updater(candidate).learn_stage(texts, settings, seed, on_step, pace)
+        keys, verdict = self.keys, None
+        if parts.memory and not keys.suit(candidate, texts):
+            keys = self._keys(candidate, candidate.weights_sha256())
         if trial and parts.gate:
-            models = candidate, self.promoted, self.base
-            verdict = gate.judge(trial, models, standing.ledger, parts.gate, focus)
-            if verdict.kind == "promoted" and verdict.candidate_loss and verdict.incumbent_loss:
-                share = verdict.candidate_loss / verdict.incumbent_loss
-                standing.losses.values = [round(x * share, 3) for x in standing.losses.values]
-        if outcome.changed_weights and (not verdict or verdict.kind == "promoted"):
-            self.promoted = candidate
+            systems = self._translator(candidate, keys), self._translator(self.promoted, self.keys)
+            verdict, share = gate.judge(trial, *systems, self.base, state.gate, parts.gate, focus)
+            if verdict.kind == "refused":
+                return outcome, verdict
+            state.losses.values = [round(loss * share, 3) for loss in state.losses.values]
+        if outcome.changed_weights:
+            self.promoted, self.keys, state.reader = candidate, keys, keys.weights
         return outcome, verdict
+
+    def _translator(self, model: Model, keys: Keys) -> Translator:
+        return translator_of(self.parts, self.state, model, self.base, self.calibration.mixer, keys)
+
+    def _keys(self, reader: Model, weights: str | None) -> Keys:
+        return Keys(reader, weights, self.parts.memory, self._key_file, writes=True)
 
     def _serve(self, model: Model) -> None:
         if self.parts.online:  # its weights will change too often for narrow copies to pay
             model = replace(model.copy(), narrow=False)
-        self.learner = Updater(model)
+        self.updater = Updater(model)
 
     def _new_version(self) -> None:
-        self.standing.version = self.standings.last_version = self.standings.last_version + 1
-        self.standings.at_version = self.standing.model_copy(deep=True)
+        self.state.version = self.states.last_version = self.states.last_version + 1
+        self.states.at_version = self.state.model_copy(deep=True)
         self.mixer_at_version = self.parts.memory and self.calibration.state()
 
     def _seed(self, ordinal: int) -> int:

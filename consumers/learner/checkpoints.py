@@ -1,21 +1,36 @@
 """The trainer's checkpoints: a folder each, named after the number of batches done. No torch."""
 
+import logging
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from consumers.errors import RunError
 from consumers.files import remove, written_aside
 from consumers.learner.state import State
+from streams.evaluations import Progress
+from streams.interpreter import Interpreter
+from streams.log import TOPICS, Log
+from trainer.learning.state import LearnerState, LearnerStates
 
+logger = logging.getLogger(__name__)
 STATE, OPTIMIZER = "state.json", "optimizer.pt"
 # Of the running time, at most. A stage's version is worth more: a user may return to it.
 SHARE, SHARE_WITHIN_A_STAGE = 0.1, 0.02
+
+
+class Damaged(RunError):
+    def __init__(self, file: Path) -> None:
+        super().__init__(
+            f"{file}: missing or damaged; `replay` or `serve` makes it again from the log"
+        )
+        self.file = file
 
 
 class Allowance:
@@ -46,13 +61,36 @@ class Checkpoint:
         return self.state.progress.version
 
     @property
-    def has_weights(self) -> bool:
-        """If not, they are the base's."""
-        return any(self.folder.glob("*.safetensors"))
+    def reached(self) -> tuple[int, int, int]:
+        """Its position in each topic."""
+        return self.state.progress.position, self.state.next_batch, self.state.published
 
     @property
     def made_by_a_stage(self) -> bool:
         return self.state.order[1] or not self.state.claim.settings["online"]
+
+
+class Choice(NamedTuple):
+    """What serves: a checkpoint as it was written or when its version was made, or the base."""
+
+    checkpoint: Checkpoint | None
+    at_version: bool
+    progress: Progress = Progress()  # the trainer's
+    rollbacks: int = 0  # in the log so far
+
+    @property
+    def name(self) -> tuple[Path | None, int, int]:
+        folder = self.checkpoint.folder if self.checkpoint else None
+        return folder, self.progress.position, self.rollbacks
+
+    @property
+    def weights(self) -> str | None:
+        return self.checkpoint.state.weights if self.checkpoint else None
+
+    @property
+    def state(self) -> LearnerState:
+        states = self.checkpoint.state.learner if self.checkpoint else LearnerStates()
+        return states.at_version if self.at_version else states.now
 
 
 @dataclass(frozen=True)
@@ -60,13 +98,48 @@ class Checkpoints:
     folder: Path
     keep_versions: int = 3
     pinned: tuple[int, ...] = ()
+    ahead: set[Path] = field(default_factory=set)  # of the log, and so passed over
 
-    def latest(self) -> Checkpoint | None:
-        return next(filter(None, map(self._open, reversed(self._folders()))), None)
+    def pass_over_ahead(self, log: Log) -> None:
+        """In a folder that was copied while it ran, some may hold what its log does not."""
+        while (latest := self.latest()) and any(
+            reached > log.end(topic) for topic, reached in zip(TOPICS, latest.reached, strict=True)
+        ):
+            logger.warning("%s is ahead of this folder's log, and is not used", latest.folder)
+            self.ahead.add(latest.folder)
 
-    def after(self, known: Checkpoint | None) -> Checkpoint | None:
-        """The latest, unless it is `known`; which takes no reading to see."""
-        return None if known and self._folders()[-1:] == [known.folder] else self.latest()
+    def discard(self, *folders: Path) -> None:
+        """And those that are ahead, before the log grows past them."""
+        for folder in (*folders, *self.ahead):  # renamed first, so that none is listed half removed
+            folder.rename(self.folder / f".{folder.name}.old")
+        self.ahead.clear()
+        for leftover in self.folder.glob(".[0-9]*"):
+            remove(leftover)
+
+    def latest(self, known: Checkpoint | None = None) -> Checkpoint | None:
+        """If it is still the `known` one, that takes no reading to see."""
+        folders = self._folders()
+        if known and folders[-1:] == [known.folder]:
+            return known
+        return next(filter(None, map(self._open, reversed(folders))), None)
+
+    def serving(self, latest: Checkpoint | None, interpreter: Interpreter) -> Choice:
+        """The `latest`, unless the log has a roll-back that the trainer has not reached."""
+        progress, count = (
+            latest.state.progress if latest else Progress(),
+            len(interpreter.rollbacks(0)),
+        )
+        if not (pending := interpreter.rollbacks(progress.position)):
+            return Choice(latest, False, progress, count)
+        # In a rebuild its version may be yet to come. Earlier weights have seen nothing undone.
+        kept = [c for c in self.all() if 0 < c.version <= pending[-1]]
+        return Choice(
+            max(reversed(kept), key=lambda c: c.version, default=None), True, progress, count
+        )
+
+    def positions(self) -> dict[int, int]:
+        """In the log, of each kept version."""
+        return {c.version: c.state.learner.at_version.position for c in self.all()}
 
     def all(self) -> list[Checkpoint]:
         """Oldest first."""
@@ -83,39 +156,31 @@ class Checkpoints:
             raise RunError(f"{option} {version} is not kept; these are: {kept}")
         return found if version else None
 
-    def save(
-        self, state: State, write: Callable[[Path, Path | None], None], wanted: Set[int]
-    ) -> None:
-        """`write` adds the tensors. It is told of an earlier folder that has the same weights."""
-        earlier = self.all()
-        digest = state.progress.weights_sha256
-        same = [c.folder for c in earlier[-1:] if c.state.progress.weights_sha256 == digest]
-        folder = self.folder / f"{state.next_batch:012d}"
-        with written_aside(folder) as aside:
+    def save(self, state: State, write: Callable[[Checkpoint, list[Checkpoint]], None]) -> None:
+        """`write` adds the tensors. It is told of the earlier checkpoints."""
+        with written_aside(self.folder / f"{state.next_batch:012d}") as aside:
             aside.mkdir()
-            write(aside, next(iter(same), None))
+            write(Checkpoint(aside, state), self.all()[-1:])
             (aside / STATE).write_text(state.model_dump_json(), "utf-8")
-        self._prune([*earlier, Checkpoint(folder, state)], wanted)
 
-    def _prune(self, every: list[Checkpoint], wanted: Set[int]) -> None:
+    def prune(self, wanted: Iterable[int]) -> None:
+        every = self.all()
         ends = sorted(
             (c for c in every if c.version and c.made_by_a_stage), key=lambda c: c.version
         )
         # Many versions may differ only in their memory, and must not push out earlier weights.
         by_weights = {c.state.progress.weights_sha256: c.version for c in ends}
-        kept = {*wanted}
+        kept = {*wanted, *self.pinned}
         for versions in {c.version for c in ends}, by_weights.values():
             kept.update(sorted(versions, reverse=True)[: self.keep_versions])
         for checkpoint, following in pairwise(every[:-1]):
             if checkpoint.version in kept and following.version != checkpoint.version:
                 remove(checkpoint.folder / OPTIMIZER)
-            else:  # renamed first, so that no half-removed checkpoint is ever listed
-                checkpoint.folder.rename(self.folder / f".{checkpoint.folder.name}.old")
-        for leftover in self.folder.glob(".[0-9]*"):
-            remove(leftover)
+            else:
+                self.discard(checkpoint.folder)
 
     def _folders(self) -> list[Path]:
-        return sorted(self.folder.glob("[0-9]*"))
+        return sorted({*self.folder.glob("[0-9]*")} - self.ahead)
 
     def _open(self, folder: Path) -> Checkpoint | None:
         try:
@@ -123,4 +188,6 @@ class Checkpoints:
         except FileNotFoundError:  # the trainer pruned it while we looked
             return None
         except ValidationError as error:
-            raise RunError(f"{folder}: damaged; remove it to go on from the one before") from error
+            raise RunError(
+                f"{folder / STATE}: damaged; remove its folder to go on from the one before"
+            ) from error

@@ -4,14 +4,14 @@ The commit order, which makes a crash at any point harmless:
 
 1. Translate and score a batch's segments, and publish that.
 2. Learn them, and publish the stage's report and any test results.
-3. Make the index of seen ids, and the memory, durable.
-4. Write weights, optimiser and position aside, and rename them into place.
+3. Write weights, optimiser and position aside, and rename them into place.
 
-A restart goes back to the last step 4. It repeats the same updates, since each is seeded from its
+A restart goes back to the last step 3. It repeats the same updates, since each is seeded from its
 position, and publishes the same events again, which the recorder upserts.
 """
 
 import hashlib
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -24,21 +24,21 @@ from typing import Any
 from consumers.errors import RunError
 from consumers.learner import reports, snapshots
 from consumers.learner.baselines import Baselines
-from consumers.learner.checkpoints import Allowance, Checkpoints
-from consumers.learner.intake import Intake, take_in
-from consumers.learner.seen import Seen
+from consumers.learner.checkpoints import Allowance, Checkpoints, Choice, Damaged
+from consumers.learner.second_uses import SecondUses
 from consumers.learner.state import OpenStage, Plan, State, refuse_changes
 from consumers.learner.terms import Terms
 from streams.cutting import Batch
-from streams.evaluations import Claim, Evaluation, Progress, now
-from streams.log import Log, Record
-from trainer.learner import Learner, Lesson
-from trainer.learning.state import LearnerState
+from streams.evaluations import Claim, Evaluation, Progress, SetAside, now
+from streams.interpreter import Interpreter
+from streams.log import Log
+from streams.sqlite import Derived
+from trainer.learner import Learner
 from trainer.learning.updates import Outcome
-from trainer.memory.store import Store
 from trainer.metrics.scoring import Scorer
 from trainer.model import Model
 
+logger = logging.getLogger(__name__)
 WORKERS = 10  # processes that score, at most
 TRANSLATING_SHARE = 0.45  # of a stage's time, roughly; only the progress bar uses it
 
@@ -64,15 +64,15 @@ class TrainerConsumer:
         base: Model,
         plan: Plan,
         checkpoints: Checkpoints,
-        seen: Seen,
-        store: Store,
+        interpreter: Interpreter,
         tests: Tests,
         trainer_id: str,
         baseline_file: Path | None = None,
+        key_file: Derived | None = None,
     ) -> None:
         """Refuses, before it writes anything, a stream or run that began in another way."""
         self.log, self.plan, self.tests = log, plan, tests
-        self.checkpoints, self.seen = checkpoints, seen
+        self.checkpoints, self.interpreter = checkpoints, interpreter
         # Beside a GPU, scoring would take as long as the model does, and the cores are idle.
         workers = (
             0 if base.network.device.type == "cpu" else min((os.cpu_count() or 1) - 1, WORKERS)
@@ -86,21 +86,15 @@ class TrainerConsumer:
             settings=plan.model_dump(mode="json"),
             signatures=self.scorer.signatures(),
         )
-        latest = checkpoints.latest()
-        self.state = latest.state if latest else State(claim=claim)
-        refuse_changes(self.state.claim, claim)
-        learned = self.state.progress.learned
-        if learned and (seen.is_empty() or (plan.memory and not any(store.entries((0, 1))))):
-            raise RunError(
-                f"seen.sqlite or memory.sqlite is lost; remove {checkpoints.folder} to redo the log"
-            )
+        if latest := checkpoints.latest():
+            refuse_changes(latest.state.claim, claim)
         self._claim_stream(claim)
-        frozen = Baselines(base, claim.base_sha256, plan.decoding, baseline_file).translate
-        self.adapter = Learner(base, plan, store, frozen)
-        self.adapter.standings = self.state.standings
-        if latest:
-            snapshots.restore(self.adapter, latest, at_version=False)
-        self._wanted, self._looked_ahead = set(checkpoints.pinned), 0
+        interpreter.catch_up(log)
+        self._baselines = Baselines(base, claim.base_sha256, plan.decoding, baseline_file)
+        self.learner = Learner(base, plan, interpreter, key_file)
+        self.learner.frozen = self._baselines.translate
+        self.state = self._resume() or State(claim=claim)
+        self._second_uses = SecondUses(interpreter, self.learner.state.count)
         self._digest: tuple[int, str | None] = -1, None  # a version, and its weights'
         self._saved_batch, self._allowance = self.state.next_batch, Allowance()
         self._waiting: list[bytes] = []
@@ -109,8 +103,6 @@ class TrainerConsumer:
         """Handles the next batch. Says whether there was one."""
         if not self._waiting:
             records = self.log.poll("batches", self.state.next_batch, timeout)
-            if records:  # at the start, the log may hold orders far ahead
-                self._look_ahead(records if self._looked_ahead else None)
             self._waiting = [record.value for record in reversed(records)]
         if not self._waiting:
             self.checkpoint()
@@ -119,10 +111,29 @@ class TrainerConsumer:
         batch.check(self.plan.rule, self.log)
         self.state.next_batch += 1
         if batch.order > self.state.order:  # else a cutter sent it twice
+            self.interpreter.catch_up(self.log)
             urgent = self._handle(batch)
-            wanted = self.state.progress.version in self._wanted - {self._digest[0]}
+            wanted = self.state.progress.version in self._wanted() - {self._digest[0]}
             self.checkpoint(urgent or wanted, within_a_stage=batch.kind == "update")
         return True
+
+    def _resume(self) -> State | None:
+        """From the last checkpoint that is whole. The log gives the rest again."""
+        self.checkpoints.discard()
+        while latest := self.checkpoints.latest():
+            try:
+                snapshots.restore(self.learner, latest, latest.state.learner, at_version=False)
+            except Damaged as error:
+                logger.warning("%s is missing or damaged; making it again from the log", error.file)
+                self.checkpoints.discard(latest.folder)
+            else:
+                return latest.state
+        return None
+
+    def _wanted(self) -> set[int]:
+        """A version that a later roll-back returns to must be saved, and kept until then."""
+        ahead = self.interpreter.rollbacks(self.state.progress.position, failed=True)
+        return {*self.checkpoints.pinned, *ahead}
 
     def _claim_stream(self, claim: Claim) -> None:
         """Of two trainers that start together, the first in the log has the stream."""
@@ -136,85 +147,85 @@ class TrainerConsumer:
             )
         refuse_changes(first, claim)
 
-    def _look_ahead(self, fetched: Iterable[Record] | None = None) -> None:
-        """A version that a later order returns to must be saved, and kept until then."""
-        start = max(self._looked_ahead, self.state.next_batch)
-        for record in fetched or self.log.scan("batches", start, self.log.end("batches")):
-            if (version := Batch.model_validate_json(record.value).rollback_to) is not None:
-                self._wanted.add(version)
-            self._looked_ahead = max(self._looked_ahead, record.position + 1)
-
     def _handle(self, batch: Batch) -> bool:
         """Says whether a user is waiting to see it saved."""
-        state, progress, adapter = self.state, self.state.progress, self.adapter
-        intake = take_in(self.log.scan("segments", progress.position, batch.end), self.seen)
-        adapter.position = progress.position
-        self._score(intake)
+        state, progress, learner = self.state, self.state.progress, self.learner
+        retracted, count = (
+            self.interpreter.retracted(progress.position, batch.end),
+            self._score(batch),
+        )
         state.order, progress.position, progress.counted = batch.order, batch.end, batch.counted
-        adapter.position = progress.position
-        if intake.retracted:
-            adapter.store.retract(intake.retracted, batch.end - 1, adapter.standing.count)
-            self._publish([reports.decision(state, kind="retracted", reason=intake.retracted)])
+        self._publish(reports.decision(state, kind="retracted", reason=name) for name in retracted)
         started, version = time.perf_counter(), progress.version
         decided: dict[str, Any] = {}
         if batch.rollback_to is not None:
-            decided = self._roll_back(batch.rollback_to)
+            decided = self._roll_back(batch.rollback_to, batch.end - 1)
         else:
-            self._note(adapter.update(batch.flushed))
+            self._note(learner.update(batch.flushed))
             if batch.kind == "stage":
-                outcome, verdict = adapter.consolidate(partial(self._show, len(intake.fit)))
+                outcome, verdict = learner.consolidate(partial(self._show, count))
                 self._note(outcome)
                 decided = asdict(verdict) if verdict else {}
         state.stage.train_seconds += time.perf_counter() - started
-        progress.version = adapter.standing.version
-        progress.learned += len(intake.fit)
+        progress.version = learner.state.version
+        progress.learned += count
         self.on_progress(progress, 0)
         if batch.kind == "stage":
             if not decided and self.plan.stages and progress.version != version:
                 decided = {"kind": "promoted", "reason": "there is no gate"}
             self._close_stage(batch.flushed, decided)
         self._publish_progress(None)
-        return batch.flushed or bool(intake.retracted)
+        return batch.flushed or bool(retracted)
 
     def _show(self, in_hand: int, share_trained: float) -> None:
         share = TRANSLATING_SHARE + share_trained * (1 - TRANSLATING_SHARE)
         self.on_progress(self.state.progress, in_hand * share)
 
-    def _score(self, intake: Intake) -> None:
-        """Step 1. No output owes anything to its own target, or to a later one."""
-        state, progress, stage = self.state, self.state.progress, self.state.stage
-        progress.set_aside += len(intake.set_aside)
-        progress.duplicates += intake.duplicates
-        lessons = [Lesson(str(s.id), s.source, s.target, live) for _, s, _, live in intake.fit]
-        sources, started = [lesson.source for lesson in lessons], time.perf_counter()
-        frozen = dict(zip(sources, self.adapter.frozen(sources), strict=True))
-        stage.baseline_seconds += time.perf_counter() - started
-        self.on_progress(progress, len(sources) * TRANSLATING_SHARE / 2)
-        started = time.perf_counter()
-        outputs, doubts = self.adapter.translate(lessons, lambda texts: [frozen[t] for t in texts])
-        stage.translate_seconds += time.perf_counter() - started
-        events: list[Evaluation] = [*intake.set_aside]
-        baselines = [frozen[source] for source in sources]
-        every = reports.score(self.scorer, state, intake.fit, outputs, baselines)
-        for scored, doubt in zip(every, doubts, strict=True):
+    def _score(self, batch: Batch) -> int:
+        """Step 1. Gives the number of pairs."""
+        state, progress, interpreter = self.state, self.state.progress, self.interpreter
+        passed_over = interpreter.passed_over(progress.position, batch.end)
+        events: list[Evaluation] = [
+            SetAside(position=at, reason=reason, excerpt=start)
+            for at, reason, start in passed_over
+            if reason
+        ]
+        progress.set_aside += len(events)
+        progress.duplicates += len(passed_over) - len(events)
+        started, self._baselines.seconds = time.perf_counter(), 0
+        results = self.learner.translate(batch.end)
+        state.stage.baseline_seconds += self._baselines.seconds
+        state.stage.translate_seconds += time.perf_counter() - started - self._baselines.seconds
+        pairs = [result.pair for result in results]
+        history = [*map(interpreter.is_repeat, pairs)], self._second_uses.of(pairs)
+        for scored, result in zip(
+            reports.score(self.scorer, state, results, *history), results, strict=True
+        ):
             events += [scored, *self.tests.terms.uses(scored)]
-            if doubt:
-                events.append(reports.doubt(scored, doubt))
+            if result.doubt:
+                events.append(reports.doubt(scored, result.doubt))
                 progress.doubted += 1
         progress.scores = reports.compare(self.scorer, state.all)
         progress.new_scores = reports.compare(self.scorer, state.new)
         self._publish(events)
+        self.on_progress(progress, len(pairs) * TRANSLATING_SHARE)
+        return len(pairs)
 
-    def _roll_back(self, version: int) -> dict[str, Any]:
-        try:
-            checkpoint = self.checkpoints.of_version(version, "the roll-back failed: version")
-        except RunError as error:
-            return {"kind": "refused", "reason": str(error)}
+    def _roll_back(self, version: int, position: int) -> dict[str, Any]:
+        if not self.interpreter.rollbacks(position, position + 1):
+            return {
+                "kind": "refused",
+                "reason": f"the roll-back failed: version {version} was not kept",
+            }
+        if version not in self.checkpoints.versions():
+            raise RunError(
+                f"{self.checkpoints.folder}: a roll-back needs version {version}, which is lost; "
+                "delete this folder, and it is made again from the log"
+            )
         reason = f"from version {self.state.progress.version}"
-        snapshots.restore(self.adapter, checkpoint, at_version=True)
-        self.adapter.roll_back(
-            checkpoint.state.standings.at_version if checkpoint else LearnerState()
-        )
+        checkpoint = self.checkpoints.of_version(version)
+        states = self.learner.rolled_back(Choice(checkpoint, at_version=True).state)
+        snapshots.restore(self.learner, checkpoint, states, at_version=True)
         return {"kind": "rolled_back", "reason": reason}
 
     def _note(self, outcome: Outcome) -> None:
@@ -236,11 +247,11 @@ class TrainerConsumer:
         for name, pairs in self.tests.sets.items():
             test = partial(reports.run_test, self.scorer, state, name, pairs)
             if name not in progress.tests:
-                self._publish(test(0, self.adapter.frozen))
+                self._publish(test(0, self.learner.frozen))
             last = progress.tests[name]
             due = flushed or progress.learned - last.learned >= self.tests.every
             if due and last.version != progress.version:
-                self._publish(test(progress.version, self.adapter.serve))
+                self._publish(test(progress.version, self.learner.serve))
 
     def _publish(self, events: Iterable[Evaluation]) -> None:
         entries = ((None, event.model_dump_json().encode()) for event in events)
@@ -260,14 +271,16 @@ class TrainerConsumer:
                 self._save()
 
     def _save(self) -> None:
-        """Steps 3 and 4."""
-        if self._digest[0] != (version := self.state.progress.version):
-            self._digest = version, self.adapter.learner.model.weights_sha256()
+        """Step 3."""
+        state, learner = self.state, self.learner
+        if self._digest[0] != state.progress.version:
+            self._digest = state.progress.version, learner.model.weights_sha256()
         self._publish_progress(self._digest[1])
-        self.seen.commit()
-        self.adapter.store.commit()
-        self._look_ahead()
-        self.checkpoints.save(self.state, partial(snapshots.write, self.adapter), self._wanted)
-        if self.plan.memory:
-            self.adapter.forget(c.state.standings for c in self.checkpoints.all())
-        self._saved_batch = self.state.next_batch
+        is_base = not state.progress.version or learner.model is learner.base
+        state.learner, state.weights = learner.states, None if is_base else self._digest[1]
+        state.published = self.log.end("evaluations")
+        self.checkpoints.save(state, partial(snapshots.write, learner))
+        self.interpreter.catch_up(self.log)
+        # Meanwhile no process can find a version kept, and promise to roll back to it.
+        self.interpreter.db.write(lambda: self.checkpoints.prune(self._wanted()))
+        self._saved_batch = state.next_batch

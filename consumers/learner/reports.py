@@ -2,9 +2,9 @@
 
 import resource
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
-from consumers.learner.intake import EXCERPT, Arrival
 from consumers.learner.state import State, Tally, Tested
 from streams.evaluations import (
     Comparison,
@@ -16,8 +16,10 @@ from streams.evaluations import (
     StageReport,
     now,
 )
-from trainer.memory.store import words
+from streams.interpreter import EXCERPT
+from trainer.learner import Result
 from trainer.metrics.scoring import Counts, Scorer, edits, total
+from trainer.text.words import words
 
 Pairs = Sequence[tuple[str, str]]
 
@@ -32,12 +34,16 @@ def compare(scorer: Scorer, tally: Tally) -> Comparison:
 
 
 def score(
-    scorer: Scorer, state: State, arrivals: list[Arrival], outputs: list[str], baselines: list[str]
+    scorer: Scorer,
+    state: State,
+    results: list[Result],
+    repeats: list[bool],
+    second_uses: list[set[str]],
 ) -> list[Scored]:
     """The segments' events. Their counts join the run's and the open stage's."""
-    targets = [arrival.segment.target for arrival in arrivals]
-    counts = scorer.count_each(list(zip(outputs + baselines, targets * 2, strict=True)))
-    columns = arrivals, outputs, baselines, counts[: len(outputs)], counts[len(outputs) :]
+    texts = [(output, r.pair.target) for r in results for output in (r.output, r.baseline)]
+    counts = scorer.count_each(texts)
+    columns = results, repeats, second_uses, counts[::2], counts[1::2]
     events = [_scored(state, *row) for row in zip(*columns, strict=True)]
     every, new = _tally(events), _tally([event for event in events if not event.repeat])
     for tallies in (state, state.stage):
@@ -52,27 +58,30 @@ def _tally(events: list[Scored]) -> Tally:
 
 
 def _scored(
-    state: State, arrival: Arrival, output: str, baseline: str, counts: Counts, frozen: Counts
+    state: State,
+    result: Result,
+    repeat: bool,
+    second_uses: set[str],
+    counts: Counts,
+    frozen: Counts,
 ) -> Scored:
-    position, segment, history, _ = arrival
-    progress, state.time = state.progress, segment.time
-    if history.second_uses and not history.repeat:
-        progress.second_uses.words += len(history.second_uses)
-        progress.second_uses.in_output += len(history.second_uses.intersection(words(output)))
-        progress.second_uses.in_baseline += len(history.second_uses.intersection(words(baseline)))
-    progress.revisions += history.revises is not None
+    pair, output, baseline, _ = result
+    progress, state.time = state.progress, datetime.fromtimestamp(pair.time, UTC)
+    if not repeat:
+        progress.second_uses.words += len(second_uses)
+        progress.second_uses.in_output += len(second_uses.intersection(words(output)))
+        progress.second_uses.in_baseline += len(second_uses.intersection(words(baseline)))
+    progress.revisions += pair.revises is not None
     return Scored(
-        **segment.model_dump(exclude={"type"}),
-        position=position,
+        **pair._asdict() | {"time": state.time},
         stage=progress.stages + 1,
         version=progress.version,
         output=output,
         baseline=baseline,
-        repeat=history.repeat,
-        revises=history.revises,
+        repeat=repeat,
         counts=counts,
         baseline_counts=frozen,
-        shown_edits=None if segment.shown is None else edits(segment.shown, segment.target)[0],
+        shown_edits=None if pair.shown is None else edits(pair.shown, pair.target)[0],
     )
 
 

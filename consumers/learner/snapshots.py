@@ -1,68 +1,104 @@
-"""An adapter's tensors, in and out of a checkpoint's folder."""
+"""A learner's tensors, in and out of a checkpoint's folder."""
 
 import io
 import os
+import pickle
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from consumers.learner.checkpoints import OPTIMIZER, Checkpoint
+from consumers.learner.checkpoints import OPTIMIZER, Checkpoint, Damaged
+from trainer.errors import ModelError
 from trainer.formats import native
-from trainer.learner import Learner
-from trainer.memory.mixer import upgraded
+from trainer.learner import Learner, Models
+from trainer.learning.state import LearnerStates
 from trainer.model import Model
 
 MIXER = "mixer.pt"
-PROMOTED = "promoted."  # the last stage's model, where sentence updates have moved on from it
+SERVING, PROMOTED, READER = "", "promoted.", "reader."  # each begins the names of a model's files
 
 
-def write(adapter: Learner, folder: Path, same_weights: Path | None) -> None:
+def write(learner: Learner, new: Checkpoint, earlier: Sequence[Checkpoint]) -> None:
     """Weights that an earlier checkpoint holds are linked, and the base's left out."""
-    parts, serving = adapter.parts, adapter.learner.model
-    if same_weights:
-        for name in (native.WEIGHTS, native.DESCRIPTION):
-            for file in same_weights.glob(f"*{name}"):
-                os.link(file, folder / file.name)
-    elif adapter.standing.version and serving is not adapter.base:
-        native.save(serving, folder)
-        if parts.online and parts.stages:
-            native.save(adapter.promoted, folder, PROMOTED)
+    parts, folder = learner.parts, new.folder
+    held = {digest: (c.folder, role) for c in earlier for role, digest in _stored(c).items()}
+    for role, digest in _stored(new).items():
+        if digest in held:
+            for name in (native.WEIGHTS, native.DESCRIPTION):
+                os.link(held[digest][0] / (held[digest][1] + name), folder / (role + name))
+        else:
+            models = {
+                SERVING: learner.model,
+                PROMOTED: learner.promoted,
+                READER: learner.keys.reader,
+            }
+            native.save(models[role], folder, role)
     if parts.online:
-        _save(adapter.learner.optimizer_state, folder / OPTIMIZER)
+        _save(learner.updater.optimizer_state, folder / OPTIMIZER)
     if parts.memory:
-        _save([adapter.calibration.state(), adapter.mixer_at_version], folder / MIXER)
+        _save([learner.calibration.state(), learner.mixer_at_version], folder / MIXER)
 
 
-def restore(adapter: Learner, checkpoint: Checkpoint | None, *, at_version: bool) -> None:
+def restore(
+    learner: Learner, checkpoint: Checkpoint | None, states: LearnerStates, *, at_version: bool
+) -> None:
     """Its tensors as they were when it was written, or when its version was made."""
-    base, parts = adapter.base, adapter.parts
+    base, parts = learner.base, learner.parts
     if checkpoint is None:
-        adapter.restore(base, base, None)
+        learner.restore(states, Models(base, base, base), None)
         return
-    folder, device = checkpoint.folder, base.network.device
-
-    def placed(prefix: str) -> Model:
-        if not (folder / (prefix + native.WEIGHTS)).exists():
-            return base
-        loaded = native.load(folder, prefix).place(str(device))
-        return replace(loaded, bf16=base.bf16, narrow=base.narrow)
-
-    serving = placed("")
-    mixers: list[Any] = mixer_states(checkpoint, device) if parts.memory else [None, None]
-    adapter.restore(serving, placed(PROMOTED) if parts.online else serving, mixers[at_version])
-    adapter.mixer_at_version = mixers[True]
+    mixers = mixer_states(checkpoint, base.network.device) if parts.memory else [None, None]
+    learner.restore(states, models(checkpoint, base, {}), mixers[at_version])
+    learner.mixer_at_version = mixers[True]
     if parts.online and checkpoint.version and not at_version:
-        adapter.learner.optimizer_state = torch.load(folder / OPTIMIZER, "cpu", weights_only=True)
+        learner.updater.optimizer_state = _load(checkpoint.folder / OPTIMIZER, "cpu")
+
+
+def models(checkpoint: Checkpoint, base: Model, at_hand: Mapping[str | None, Model]) -> Models:
+    """Placed as the base is. Those `at_hand`, by their weights' hash, are not loaded again."""
+    state, found = checkpoint.state, {None: base, **at_hand}
+    for role, digest in _stored(checkpoint).items():
+        if digest not in found:
+            loaded = model(checkpoint, role).place(str(base.network.device))
+            found[digest] = replace(loaded, bf16=base.bf16, narrow=base.narrow)
+    serving = found[state.weights]
+    return Models(
+        serving, found.get(f"{PROMOTED}{state.weights}", serving), found[state.learner.now.reader]
+    )
+
+
+def model(checkpoint: Checkpoint, role: str = SERVING) -> Model:
+    try:
+        return native.load(checkpoint.folder, role)
+    except (FileNotFoundError, ModelError) as error:
+        raise Damaged(checkpoint.folder / (role + native.WEIGHTS)) from error
 
 
 def mixer_states(checkpoint: Checkpoint, device: torch.device) -> list[Any]:
     """As it was written, and at its version."""
-    return [*map(upgraded, torch.load(checkpoint.folder / MIXER, device, weights_only=True))]
+    return _load(checkpoint.folder / MIXER, device)
+
+
+def _stored(checkpoint: Checkpoint) -> dict[str, str]:
+    """The models that have files in it, each with a name for its weights."""
+    state = checkpoint.state
+    weights, reader, settings = state.weights, state.learner.now.reader, state.claim.settings
+    promoted = weights and settings["online"] and settings["stages"] and f"{PROMOTED}{weights}"
+    names = {SERVING: weights, PROMOTED: promoted, READER: reader != weights and reader}
+    return {role: name for role, name in names.items() if name}
 
 
 def _save(value: Any, file: Path) -> None:
     buffer = io.BytesIO()  # torch.save reports a full disk as a RuntimeError
     torch.save(value, buffer)
     file.write_bytes(buffer.getbuffer())
+
+
+def _load(file: Path, device: torch.device | str) -> Any:
+    try:
+        return torch.load(io.BytesIO(file.read_bytes()), device, weights_only=True)
+    except (FileNotFoundError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError) as error:
+        raise Damaged(file) from error

@@ -1,14 +1,14 @@
 """What a trainer is told to do, and all that it must remember besides weights. No torch."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from consumers.errors import RunError
 from streams.cutting import Rule
 from streams.evaluations import Claim, Counts, Progress
-from trainer.learning.state import LearnerState, Standings
+from trainer.learning.state import LearnerStates
 from trainer.settings import Parts, Precision
 
 
@@ -65,18 +65,9 @@ class State(BaseModel):
     stage: OpenStage = OpenStage()
     tested: dict[str, Tested] = {}
     time: datetime | None = None  # of the last segment
-    standings: Standings = Standings()
-
-    @model_validator(mode="after")
-    def _from_release_0_1(self) -> Self:
-        """It kept no standings, and had learned all that it had scored."""
-        if "standings" not in self.model_fields_set:
-            version, done = self.progress.version, self.progress.learned
-            now = LearnerState(
-                version=version, count=done, available=done, updated=done, staged=done
-            )
-            self.standings = Standings(now=now, at_version=now.model_copy(), last_version=version)
-        return self
+    learner: LearnerStates = LearnerStates()
+    weights: str | None = None  # the hash of those that serve, unless they are the base's
+    published: int = 0  # position in the evaluations topic
 
 
 def refuse_changes(was: Claim, now: Claim) -> None:
@@ -86,15 +77,14 @@ def refuse_changes(was: Claim, now: Claim) -> None:
         )
     if was.base_sha256 != now.base_sha256:
         raise RunError("model: not the base model that this run began with; use a new --run")
-    # A setting that a later release added must keep its default.
-    before, after = _flat(Parts().model_dump(mode="json") | was.settings), _flat(now.settings)
-    del before["pace"]  # no setting, but a default that a release may change
-    for key in sorted(before, key=lambda key: key != "strategy"):  # it explains the rest
-        if before[key] != after.get(key):
+    # Read as today's settings, so that one which a later release added must keep its default.
+    before, after = (_flat(Plan(**c.settings).model_dump(mode="json")) for c in (was, now))
+    del before["pace"], after["pace"]  # no setting, but a default that a release may change
+    for key in sorted(before | after, key=lambda key: key != "strategy"):  # it explains the rest
+        if before.get(key) != after.get(key):
             name = key.removeprefix("rule.")
-            raise RunError(
-                f"{name}: this run began with {before[key]}, not {after.get(key)}; use a new --run"
-            )
+            change = f"{before.get(key)}, not {after.get(key)}"
+            raise RunError(f"{name}: this run began with {change}; use a new --run")
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

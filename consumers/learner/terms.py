@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from streams.evaluations import Scored, TermUse
-from trainer.memory.store import words
+from trainer.text.words import words
 
 Term = tuple[Sequence[str], Sequence[str]]  # its forms in the source, and its accepted translations
 

@@ -107,7 +107,10 @@ class Recorder:
                 connection.execute(text("DROP TABLE IF EXISTS keepup_version"))
         database.migrate(self.engine)
         with self.engine.begin() as connection:
-            self._position(connection)
+            # In a folder that was copied while it ran, results may be ahead of the log.
+            if self._position(connection) > self.log.end("evaluations"):
+                for table in tables.metadata.tables.values():
+                    connection.execute(table.delete().where(table.c.stream == self.stream))
         self._migrated = True
 
     def _position(self, connection: Connection) -> int:

@@ -8,6 +8,7 @@ from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, tex
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from consumers.errors import RunError
+from streams import sqlite
 
 REVISION = "0002"  # the last migration
 
@@ -22,7 +23,7 @@ def connect(place: str | Path) -> Engine:
     except (ArgumentError, ValueError) as error:
         raise RunError("db: not a URL such as postgresql://user@host/keepup") from error
     if url.drivername == "sqlite":
-        engine = create_engine(url, connect_args={"timeout": 60})
+        engine = create_engine(url, creator=lambda: sqlite.connect(url.database or ":memory:"))
         event.listen(engine, "connect", _add_functions)
         return engine
     # Without these, a server that vanished would be waited for in silence for minutes.

@@ -1,6 +1,6 @@
 """Reading what the recorder wrote."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -43,18 +43,21 @@ class Results:
         (row,) = list(self._rows(query)) or [{"recorded": 0, "progress": None}]
         return row["recorded"], Progress.model_validate(row["progress"] or {})
 
-    def outputs(self, standing: bool = False) -> Iterator[Row]:
-        """`standing` leaves out what was retracted."""
-        names = ("id", "time", "source", "target", "output", "baseline", "version")
-        query = select(*segments.c[names]).where(segments.c.stream == self.stream)
-        rows = self._rows(
-            query.add_columns(segments.c.position)
-            .where(~segments.c.superseded)
-            .order_by(segments.c.position)
+    def last_scored(self) -> int:
+        """Its position, or -1."""
+        query = select(func.max(segments.c.position).label("last")).where(
+            segments.c.stream == self.stream
         )
-        orders = [row for row in self.decisions() if row["kind"] == "retracted"] if standing else []
-        gone_before = {order["reason"]: order["position"] for order in orders}
-        return (row for row in rows if row.pop("position") >= gone_before.get(row["id"], 0))
+        return next((row["last"] for row in list(self._rows(query)) if row["last"] is not None), -1)
+
+    def outputs(
+        self, listed: Callable[[str, int], bool] = lambda id, position: True
+    ) -> Iterator[Row]:
+        """In stream order."""
+        names = ("id", "time", "source", "target", "output", "baseline", "version", "position")
+        query = select(*segments.c[names]).where(segments.c.stream == self.stream)
+        rows = self._rows(query.order_by(segments.c.position))
+        return (row for row in rows if listed(row["id"], row.pop("position")))
 
     def test_outputs(self, name: str, version: int | None = None) -> Iterator[Row]:
         """One row for each line of the set, by the last version tested unless another is named."""

@@ -2,7 +2,6 @@
 
 import json
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -77,24 +76,21 @@ def translate(
     from keepup.run import models
     from keepup.run.folder import Run
     from keepup.run.settings import validated
+    from trainer.translator import Translator
 
     if not folder:
         settings = validated(o.given(context))
         loaded = models.placed(models.named_model(settings), settings)
-        lines.translate(partial(loaded.translate, decoding=settings.decoding))
+        lines.translate(Translator(loaded, settings.decoding))
         return
     from keepup.run.live import LiveView
 
     run = o.run(context, must_exist=True)
     if (own := Run(folder, {}).settings.pair) != run.settings.pair:
         raise RunError(f"{folder} translates {own}, not {pair}")
-    if not run.settings.parts.memory:
-        loaded = models.placed(models.run_model(run, version), run.settings)
-        lines.translate(partial(loaded.translate, decoding=run.settings.decoding))
-        return
-    with run.log(patient=False) as log:
-        served = LiveView(run, log, version)
-    lines.translate(served.translate)
+    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        live = LiveView(run, log, interpreter, version)
+        lines.translate(lambda texts: live.now().translate(texts))
 
 
 @app.command()

@@ -21,8 +21,8 @@ def section(run: Run, baselines: Mapping[str, str], comet: Path | None) -> Docum
     results = run.results
     tests = results.tests()
     names = list(dict.fromkeys(row["name"] for row in tests))
-    with run.log(patient=False) as log:
-        length = segments_in(log, results.progress()[1])
+    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        length = segments_in(interpreter, results.progress()[1])
     others = _score(run, baselines, names) if baselines else {}
     given = _read_comet(comet, tests) if comet else {}
     return knowles.run(results.stages(), tests, results.terms(), length, others, given)

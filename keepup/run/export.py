@@ -3,9 +3,8 @@
 import logging
 import shlex
 import sys
-from collections.abc import Iterable
-from itertools import chain
-from operator import itemgetter
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +12,44 @@ from pydantic_core import to_json
 
 from consumers.errors import RunError
 from consumers.files import written_aside
-from consumers.learner.intake import is_confirmed
-from keepup.run.folder import Run
-from streams.segments import Retract, Segment, id_of, parse
+from keepup.run.folder import Run, spare_run_folders
 
 logger = logging.getLogger(__name__)
 
 
 def outputs(run: Run, file: Path, test: str | None, version: int | None) -> None:
+    _spare_the_run(run, file)
     _catch_up(run)
-    rows = run.results.test_outputs(test, version) if test else run.results.outputs()
+    rows = run.results.test_outputs(test, version) if test else scored_segments(run)
     _write(file, (to_json(row) + b"\n" for row in rows))
+
+
+def scored_segments(run: Run) -> Iterator[dict[str, Any]]:
+    """Each id once, unless it was retracted: with the text that counts, or else with its last."""
+    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        reached, retracted = (
+            interpreter.count(run.results.last_scored() + 1),
+            interpreter.retracted(),
+        )
+        view = interpreter.view().within((0, reached))
+        places = {}
+        for name in interpreter.ids_sent_again():
+            scored = interpreter.ever("id = ? AND ordinal < ?", name, reached)
+            if pair := view.with_id(name) or next(reversed(scored), None):
+                places[name] = pair.position
+    return run.results.outputs(
+        lambda id, at: at == places.get(id, at) and at > retracted.get(id, -1)
+    )
 
 
 def tmx(run: Run, file: Path) -> None:
     from producers.cat.tmx import as_tmx
 
-    _catch_up(run)
-    waiting = _waiting(run)
-    scored = (row for row in run.results.outputs(standing=True) if row["id"] not in waiting)
-    rows = chain(scored, filter(None, waiting.values()))
-    units = map(itemgetter("id", "time", "source", "target"), rows)
-    _write(file, as_tmx(units, run.settings.languages))
-
-
-def _waiting(run: Run) -> dict[str, dict[str, Any] | None]:
-    """By id, the live edits that the trainer has not reached; None where it is retracted."""
-    found: dict[str, dict[str, Any] | None] = {}
-    with run.log(patient=False) as log:
-        records = log.scan("segments", run.results.progress()[1].position, log.end("segments"))
-        for record in filter(is_confirmed, records):
-            match parse(record):
-                case Segment() as edit:
-                    edit.id = id_of(edit, record)
-                    found[edit.id] = edit.model_dump()
-                case Retract(id=retracted):
-                    found[retracted] = None
-    return found
+    _spare_the_run(run, file)
+    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        pairs = interpreter.served(run.progress().position).pairs()
+        units = ((p.id, datetime.fromtimestamp(p.time, UTC), p.source, p.target) for p in pairs)
+        _write(file, as_tmx(units, run.settings.languages))
 
 
 def _catch_up(run: Run) -> None:
@@ -57,7 +57,8 @@ def _catch_up(run: Run) -> None:
 
     if not run.settings.kafka:  # the run may have been killed before it recorded everything
         with run.log() as log:
-            Recorder(log, run.engine, run.stream).catch_up()
+            if run.results.progress()[0] != log.end("evaluations"):
+                Recorder(log, run.engine, run.stream).catch_up()
 
 
 def _write(file: Path, lines: Iterable[bytes]) -> None:
@@ -75,7 +76,7 @@ def opennmt(run: Run, file: Path, version: int | None) -> None:
     from keepup.run.models import run_model
     from trainer.formats import opennmt
 
-    _spare_the_base(run, file)
+    _spare_the_run(run, file)
     file.parent.mkdir(parents=True, exist_ok=True)
     config = opennmt.save(run_model(run, version), file)
     logger.info("run it with: onmt_translate -config %s -src FILE", shlex.quote(str(config)))
@@ -85,10 +86,11 @@ def huggingface(run: Run, folder: Path, version: int | None) -> None:
     from keepup.run.models import run_model
     from trainer.formats import huggingface
 
-    _spare_the_base(run, folder)
+    _spare_the_run(run, folder)
     huggingface.save(run_model(run, version), folder)
 
 
-def _spare_the_base(run: Run, place: Path) -> None:
+def _spare_the_run(run: Run, place: Path) -> None:
     if run.settings.model and Path(run.settings.model).resolve() == place.resolve():
         raise RunError(f"{place} is this run's base model; export to another place")
+    spare_run_folders(place)

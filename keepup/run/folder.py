@@ -16,7 +16,10 @@ from consumers.files import written_aside
 from consumers.learner.checkpoints import Checkpoints
 from keepup.run.settings import Values, merged, validated
 from streams.connection import Connection
+from streams.evaluations import Progress
+from streams.interpreter import Interpreter
 from streams.log import Log
+from streams.sqlite import Derived
 from streams.sqlite_log import SqliteLog
 
 if TYPE_CHECKING:
@@ -24,13 +27,23 @@ if TYPE_CHECKING:
 
     from consumers.recorder.queries import Results
 
-FORMAT = 1
+FORMAT = 2
+_OWN = r"(log|results|memory|keys|shown)\.sqlite(-\w+)?|(run|terms)\.json"
+_OWN += "|trainer_id|base|tests|checkpoints|locks"
 ROLES = ("produce", "cut", "train", "record")
+
+
+def spare_run_folders(place: Path) -> None:
+    """Refuses to write over anything that a run, this one or another, keeps for itself."""
+    real = place.resolve()
+    for each in (real, *real.parents):
+        if re.fullmatch(_OWN, each.name) and (each.parent / "run.json").exists():
+            raise RunError(f"{place} is part of the run {each.parent}; write to another place")
 
 
 class Run:
     def __init__(self, folder: Path, given: Values, *, must_exist: bool = False) -> None:
-        """Reads, and writes nothing."""
+        """Writes nothing, unless an earlier release made the folder."""
         self.folder, self.given = folder, given
         self._file = folder / "run.json"
         if must_exist and not self._file.exists():
@@ -39,9 +52,26 @@ class Run:
         self.settings = validated(merged(self._stored.get("settings", {}), given))
         plain_name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder.resolve().name).strip("._-")
         self.stream = self.settings.stream or plain_name[:100] or "run"
-        keep, pinned = self.settings.keep_versions, self.settings.pinned
-        self.checkpoints = Checkpoints(folder / "checkpoints", keep, pinned)
-        self.base_folder, self.memory_file = folder / "base", folder / "memory.sqlite"
+        self.base_folder, self.key_file = folder / "base", folder / "keys.sqlite"
+        if self._stored.get("format") == 1:
+            self._upgrade()
+
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        settings = self.settings
+        kept = Checkpoints(self.folder / "checkpoints", settings.keep_versions, settings.pinned)
+        if not settings.kafka and (self.folder / "log.sqlite").exists():
+            with self.log() as log:
+                kept.pass_over_ahead(log)
+        return kept
+
+    @contextmanager
+    def interpreter(self, log: Log, *, may_copy: bool = True) -> Iterator[Interpreter]:
+        """Up to date. With `may_copy`, a read-only or full disk does not stop it."""
+        with closing(Derived(self.folder / "memory.sqlite", may_copy=may_copy)) as db:
+            interpreter = Interpreter(db, lambda: self.checkpoints.positions())
+            interpreter.catch_up(log)
+            yield interpreter
 
     @contextmanager
     def lock(self, *roles: str) -> Iterator[None]:
@@ -89,6 +119,12 @@ class Run:
 
         return Results(self.engine, self.stream)
 
+    def progress(self) -> Progress:
+        """As of the last checkpoint, or from the database if the trainer's folder is elsewhere."""
+        if latest := self.checkpoints.latest():
+            return latest.state.progress
+        return Progress() if self.base_folder.exists() else self.results.progress()[1]
+
     def trainer_id(self) -> str:
         """Durable before it is used, so that a trainer killed at once still knows its own claim."""
         file = self.folder / "trainer_id"
@@ -102,9 +138,24 @@ class Run:
         with FileLock(self.folder / "locks" / "settings"):
             values = merged(self._read().get("settings", {}), self.given) | {"stream": self.stream}
             settings = validated(values).storable()
-            self._stored = {"format": FORMAT, "log": log.identity, "settings": settings}
-            with written_aside(self._file) as aside:
-                aside.write_text(json.dumps(self._stored, indent=1), "utf-8")
+            self._write({"log": log.identity, "settings": settings})
+
+    def _upgrade(self) -> None:
+        from keepup.run import upgrade
+
+        with FileLock(self.folder / "locks" / "settings"):
+            if self._read()["format"] == 1:  # or another role has just done it
+                with self.lock("train"):
+                    if self.base_folder.exists() or any(self.folder.glob("checkpoints/*")):
+                        with self.log(patient=False) as log:
+                            upgrade.upgrade_checkpoints(self.folder, log)
+                    self._write(self._stored)
+                    upgrade.remove_old_files(self.folder)
+
+    def _write(self, stored: dict[str, Any]) -> None:
+        self._stored = stored | {"format": FORMAT}
+        with written_aside(self._file) as aside:
+            aside.write_text(json.dumps(self._stored, indent=1), "utf-8")
 
     def _read(self) -> dict[str, Any]:
         if not self._file.exists():
@@ -113,6 +164,6 @@ class Run:
             stored = json.loads(self._file.read_bytes())
         except ValueError as error:
             raise RunError(f"{self._file}: damaged: {error}") from error
-        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        if not isinstance(stored, dict) or stored.get("format") not in (1, FORMAT):
             raise RunError(f"{self._file}: written by a later keepup, or by something else")
         return stored

@@ -1,208 +1,176 @@
-"""A run's system as it is served: its last checkpoint, and what the log has gained since."""
+"""A live view of a run: its last checkpoint's translator, and every pair that counts by now."""
 
-from bisect import bisect_left
+import logging
+import math
+import threading
+import time
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import Executor, Future
-from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
+from typing import NamedTuple
 
 from consumers.learner import snapshots
-from consumers.learner.checkpoints import Checkpoint
-from consumers.learner.intake import is_confirmed
+from consumers.learner.checkpoints import Checkpoint, Choice, Damaged
 from keepup.run import models
 from keepup.run.folder import Run
-from streams.evaluations import Progress
-from streams.log import Log, Record
-from streams.segments import Retract, Rollback, Segment, id_of, parse
-from trainer.forced import read
-from trainer.learning.filters import plain_doubt
-from trainer.learning.state import LearnerState
-from trainer.memory import traces
+from streams.interpreter import Interpreter
+from streams.log import Log
+from streams.sqlite import Derived
+from trainer.learner import Models, translator_of
+from trainer.memory import index
+from trainer.memory.keys import Keys
 from trainer.memory.mixer import Mixer
-from trainer.memory.store import Entry, Store
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.translator import Translator
 
-MOST_REREAD = 5000  # traces that are kept between requests
-MOST_LEARNED = 20_000  # edits that stay in the index of the latest, though a checkpoint has them
-Loaded = tuple[str | None, Translator]  # with its weights' digest, or None for the base's
+logger = logging.getLogger(__name__)
+MOST_AHEAD = 2500  # of the latest pairs, whose keys are read before a request needs them
+PATIENCE = 0.3  # seconds that a request spends on keys that a backlog has left unread
+RETRY_AFTER = 5  # seconds, for a checkpoint that failed to load
+
+
+class Moment(NamedTuple):
+    """It stays as it is, whatever the log gains meanwhile."""
+
+    translator: Translator
+    memory: MemoryView
+    version: int
+
+    def translate(self, texts: list[str]) -> list[str]:
+        return self.translator(texts, self.memory)
+
+
+class _Loaded(NamedTuple):
+    choice: Choice
+    translator: Translator
+    keys: Keys
 
 
 class LiveView:
-    """Use it from one thread, with a log of its own. It writes nothing to the run."""
+    """Any thread may use it. It has its log to itself."""
 
     def __init__(
-        self, run: Run, log: Log, version: int | None = None, loader: Executor | None = None
+        self,
+        run: Run,
+        log: Log,
+        interpreter: Interpreter,
+        version: int | None = None,
+        loader: Executor | None = None,
     ) -> None:
         """A `version` stays as it was made, but for what is retracted.
 
-        With a `loader`, a checkpoint is made ready there, while the one before it goes on serving.
+        A server gives a `loader`, where a checkpoint is made ready while the one before it serves.
+        It then calls `work_ahead` when it is idle, and no request waits for a backlog.
         """
-        self._run, self._log, self._fixed, self._loader = run, log, version, loader
-        self._plan = run.settings.plan
-        self._loading: tuple[Checkpoint, Future[Loaded]] | None = None
-        self._unread: deque[Entry] = deque(maxlen=MOST_REREAD // 2)
-        self.checkpoint = latest = run.checkpoints.latest()
-        chosen = latest if version is None else run.checkpoints.of_version(version)
-        self._loaded = self._load(chosen, None, at_version=version is not None)
-        if loader and (self._plan.memory or not self.version):
-            _warm(self._base)  # foreign text goes to it
-        self._index_again()
-        self.refresh()
-
-    def _index_again(self) -> None:
-        self._edits = Store(traced=False)
-        self._position = self.progress.position
-        self._places: list[int] = []  # in the log, of each of the edits
-        self._rolled_back = -1  # the position of the last such order
-        count = self.checkpoint.state.standings.now.count if self.checkpoint else 0
-        self._first = self._next = count
-        self._unread.clear()
+        self._run, self._log, self._interpreter, self._loader = run, log, interpreter, loader
+        self._parts, self._lock = run.settings.parts, threading.Lock()
+        self._fixed = None if version is None else Choice(run.checkpoints.of_version(version), True)
+        self._base = models.placed(models.saved_model(run, None), run.settings)
+        self._key_file = Derived(run.key_file) if self._parts.memory else None
+        self._latest: Checkpoint | None = None
+        self._loading: Future[_Loaded] | None = None
+        self._retry_at = 0.0
+        self._unread: deque[int] = deque(maxlen=MOST_AHEAD)
+        self._moment: Moment | None = None
+        interpreter.db.define(index.TABLES)
+        self._loaded = self._load(None)
+        self.now()
 
     @property
-    def progress(self) -> Progress:
-        """Of the checkpoint that serves. Any thread may ask."""
-        return self.checkpoint.state.progress if self.checkpoint else Progress()
+    def choice(self) -> Choice:
+        return self._loaded.choice
 
-    @property
-    def version(self) -> int:
-        return self._system.standing.version
+    def now(self) -> Moment:
+        with self._lock:
+            self._interpreter.catch_up(self._log)
+            before, moment = self._loaded, self._moment
+            self._follow()
+            loaded, position = self._loaded, self._interpreter.position
+            if not moment or loaded is not before or moment.memory.log.position != position:
+                known = moment.memory.log.end if moment and loaded.keys is before.keys else 0
+                moment = self._moment = self._look()
+                end = moment.memory.log.end
+                self._unread.extend(range(max(known, end - MOST_AHEAD), end))
+            if self._parts.memory:
+                (index.index_some if self._loader else index.index_all)(moment.memory.log)
+            return moment
 
-    def refresh(self) -> None:
-        if self._fixed is None:
-            with suppress(FileNotFoundError):  # a quick trainer has pruned it; the log still tells
-                self._follow()
-        end = self._log.end("segments")
-        for record in self._log.scan("segments", self._position, end):
-            self._take(record)
-            self._position = record.position + 1  # the log may fail before its end
-        self._position = max(self._position, end)
-
-    def read_ahead(self) -> bool:
-        """Reads the latest edit that a translation might have to. Says whether there was one."""
-        if not self._unread:
+    def work_ahead(self) -> bool:
+        """A little of what a request would otherwise lack. Says whether there is more."""
+        memory = self.now().memory
+        if not (self._parts.memory and (self._unread or index.index_some(memory.log))):
             return False
-        entry, system = self._unread.pop(), self._system
-        if entry.ordinal >= self._first and entry.ordinal not in system.reread:
-            (reading,) = read(system.model, [(entry.source, entry.target)])
-            system.reread[entry.ordinal] = traces.pack(reading)
-            self._limit_traces()
+        for pair in memory.accepted_at([self._unread.pop()] if self._unread else []):
+            self._loaded.keys.of(index.sentences_of(pair))
         return True
 
-    def translate(self, texts: Sequence[str]) -> list[str]:
-        """Under any strategy, a live edit's source gets that translation."""
-        past = self._past
-        edits = {text: past.repeat(text, confirmed_only=not self._plan.memory) for text in texts}
-        self._limit_traces()
-        rest = [text for text, target in edits.items() if target is None]
-        outputs = dict(zip(rest, self._system.translate(rest, [past] * len(rest)), strict=True))
-        return [edits[text] or outputs[text] for text in texts]
+    def _look(self) -> Moment:
+        choice, interpreter = self._loaded.choice, self._interpreter
+        if self._fixed:
+            view = replace(interpreter.view(choice.state.position), position=interpreter.position)
+        else:
+            view = interpreter.served(choice.progress.position)
+        return Moment(
+            self._loaded.translator, choice.state.memory(view, self._parts), choice.state.version
+        )
 
-    @property
-    def _system(self) -> Translator:
-        return self._loaded[1]
-
-    @property
-    def _past(self) -> MemoryView:
-        spans = self._system.standing.past(self._store).spans if self.checkpoint else ()
-        return MemoryView(((self._edits, (self._first, self._next)), *spans))
-
-    @cached_property
-    def _store(self) -> Store:
-        return Store(self._run.memory_file)
-
-    @cached_property
-    def _base(self) -> Model:
-        return models.placed(models.saved_model(self._run, None), self._run.settings)
-
-    def _limit_traces(self) -> None:
-        reread = self._system.reread
-        while len(reread) > MOST_REREAD:
-            del reread[next(iter(reread))]
+    def _choose(self) -> Choice:
+        self._latest = self._run.checkpoints.latest(self._latest)
+        return self._fixed or self._run.checkpoints.serving(self._latest, self._interpreter)
 
     def _follow(self) -> None:
-        if not (latest := self._run.checkpoints.after(self.checkpoint)):
-            return
-        if not self._loader:
-            self._move_to(latest, self._load(latest, self._loaded))
-            return
-        if self._loading:
-            checkpoint, future = self._loading
-            if not future.done():
-                return
-            if not future.exception() or checkpoint.folder == latest.folder:
-                self._move_to(checkpoint, future.result())
+        if self._loading and self._loading.done():
+            if error := self._loading.exception():
+                logger.warning(
+                    "%s; version %d goes on serving", error, self._loaded.choice.state.version
+                )
+                self._retry_at = time.monotonic() + RETRY_AFTER
+            else:
+                self._loaded = self._loading.result()
             self._loading = None
-        else:
-            self._loading = latest, self._loader.submit(self._load, latest, self._loaded)
-
-    def _move_to(self, checkpoint: Checkpoint, loaded: Loaded) -> None:
-        """The edits that it lacks keep their index and traces, if their ordinals still hold."""
-        reread, position = self._system.reread, checkpoint.state.progress.position
-        self.checkpoint, count = checkpoint, checkpoint.state.standings.now.count
-        self._loaded = loaded
-        learned = bisect_left(self._places, position)
-        in_step = self._next - len(self._places) + learned == count and position <= self._position
-        if in_step and learned < MOST_LEARNED and self._rolled_back < position:
-            self._first = count
-            self._system.reread.update((o, trace) for o, trace in reread.items() if o >= count)
-        else:
-            self._index_again()
-
-    def _load(
-        self, checkpoint: Checkpoint | None, serving: Loaded | None, at_version: bool = False
-    ) -> Loaded:
-        standing, mixer, digest = LearnerState(), Mixer.prior(), None
-        if checkpoint:
-            state = checkpoint.state
-            standing = state.standings.at_version if at_version else state.standings.now
-            digest = state.progress.weights_sha256 if checkpoint.has_weights else None
-        if serving and serving[0] == digest:
-            model = serving[1].model
-        elif digest:
-            model = models.saved_model(self._run, checkpoint)
-            model = models.placed(model, self._run.settings)
-            _warm(model)
-        else:
-            model = self._base
-        if checkpoint:
-            checkpoint.folder.stat()  # one that was pruned meanwhile has seemed to have no weights
-            if self._plan.memory:
-                states = snapshots.mixer_states(checkpoint, model.network.device)
-                mixer.load_state_dict(states[at_version]["mixer"])
-
-        def frozen(texts: list[str]) -> list[str]:
-            return self._base.translate(texts, self._plan.decoding) if texts else []
-
-        mixer.to(model.network.device)
-        return digest, Translator(self._plan, model, mixer, standing, frozen)
-
-    def _take(self, record: Record) -> None:
-        """What a replay has sent ahead is still the future, and is left to the trainer."""
-        event = parse(record) if is_confirmed(record) else None
-        if isinstance(event, Retract):
-            self._edits.retract(event.id, record.position, self._next)
-        elif self._fixed is not None:
+        wanted, loaded = self._choose(), self._loaded
+        if wanted.name == loaded.choice.name:
             return
-        elif isinstance(event, Rollback) and event.to in self._run.checkpoints.versions():
-            checkpoint = self._run.checkpoints.of_version(event.to)
-            self._loaded = self._load(checkpoint, self._loaded, at_version=True)
-            self._first, self._rolled_back = self._next, record.position
-        elif isinstance(event, Segment):
-            pair = event.source, event.target
-            sound = not plain_doubt(self._system.model, *pair)
-            entry = Entry(self._next, id_of(event, record), *pair, True, sound)
-            last = next(self._past.with_id(entry.id), None)
-            if not last or (last.source, last.target) != pair:  # else it was only sent again
-                self._edits.add(entry, searchable=bool(self._plan.memory))
-                self._places.append(record.position)
-                self._next += 1
-                if sound and self._plan.memory:
-                    self._unread.append(entry)
+        # Weights that were rolled back must not answer once more.
+        if not self._loader or wanted.rollbacks != loaded.choice.rollbacks:
+            self._loaded, self._loading = self._load(loaded), None
+        elif not self._loading and time.monotonic() >= self._retry_at:
+            self._loading = self._loader.submit(self._load_one, wanted, loaded)
 
+    def _load(self, before: _Loaded | None) -> _Loaded:
+        while True:
+            choice = self._choose()
+            try:
+                return self._load_one(choice, before)
+            except Damaged:
+                if self._fixed or not choice.checkpoint or choice.checkpoint.folder.exists():
+                    raise  # or else a quick trainer has pruned it, and there is a later one
 
-def _warm(model: Model) -> None:
-    with model.inference():  # which makes the narrow copies
-        pass
+    def _load_one(self, choice: Choice, before: _Loaded | None) -> _Loaded:
+        base, state, checkpoint = self._base, choice.state, choice.checkpoint
+        at_hand: dict[str | None, Model] = {}
+        if before:
+            at_hand = {
+                before.keys.weights: before.keys.reader,
+                before.choice.weights: before.translator.model,
+            }
+        found = (
+            snapshots.models(checkpoint, base, at_hand) if checkpoint else Models(base, base, base)
+        )
+        mixer = Mixer.prior().to(base.network.device)
+        if checkpoint and self._parts.memory:
+            states = snapshots.mixer_states(checkpoint, base.network.device)
+            mixer.load_state_dict(states[choice.at_version]["mixer"])
+        if before and before.keys.weights == state.reader:
+            keys = before.keys
+        else:
+            keys = Keys(found.reader, state.reader, self._parts.memory, self._key_file)
+            keys.patience = PATIENCE if self._loader else math.inf
+        if self._loader:
+            for model in (found.serving, found.reader, base) if self._parts.memory else found[:1]:
+                with model.inference():  # which makes the copies that decoding reads
+                    pass
+        return _Loaded(
+            choice, translator_of(self._parts, state, found.serving, base, mixer, keys), keys
+        )

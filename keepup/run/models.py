@@ -10,10 +10,10 @@ import torch
 
 from consumers.errors import RunError
 from consumers.files import written_aside
+from consumers.learner import snapshots
 from consumers.learner.checkpoints import Checkpoint
 from consumers.learner.consumer import Tests, TrainerConsumer, fingerprint
 from consumers.learner.reports import Pairs
-from consumers.learner.seen import Seen
 from consumers.learner.terms import Term, Terms
 from keepup.run.folder import Run
 from keepup.run.inputs import fit_rows
@@ -21,9 +21,9 @@ from keepup.run.settings import Settings, named_files
 from producers.replay import Selection
 from producers.terms import read_terms
 from streams.log import Log
+from streams.sqlite import Derived
 from trainer import formats
 from trainer.formats import native
-from trainer.memory.store import Store
 from trainer.model import Model
 
 TERMS = "terms.json"
@@ -48,8 +48,10 @@ def read_pairs(files: list[Path], settings: Settings) -> list[tuple[str, str]]:
 def saved_model(run: Run, checkpoint: Checkpoint | None) -> Model:
     if not run.base_folder.exists():
         raise RunError(f"{run.folder}: no model here; it is in the trainer's run folder")
-    return native.load(
-        checkpoint.folder if checkpoint and checkpoint.has_weights else run.base_folder
+    return (
+        snapshots.model(checkpoint)
+        if checkpoint and checkpoint.state.weights
+        else native.load(run.base_folder)
     )
 
 
@@ -83,8 +85,8 @@ class Materials:
     def trainer(self, run: Run, log: Log) -> Iterator[TrainerConsumer]:
         settings = run.settings
         with (
-            closing(Seen(run.folder / "seen.sqlite")) as seen,
-            closing(Store(run.memory_file)) as store,
+            run.interpreter(log, may_copy=False) as interpreter,
+            closing(Derived(run.key_file if settings.parts.memory else None)) as key_file,
         ):
             tests = Tests(self.tests, settings.test_every, Terms(self.terms))
             consumer = TrainerConsumer(
@@ -92,11 +94,11 @@ class Materials:
                 self.base,
                 settings.plan,
                 run.checkpoints,
-                seen,
-                store,
+                interpreter,
                 tests,
                 run.trainer_id(),
                 settings.baseline_file,
+                key_file,
             )
             # The run keeps its own copies, and so outlives the files that it was given.
             if not run.base_folder.exists():

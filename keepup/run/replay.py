@@ -33,7 +33,7 @@ def replay(run: Run, playback: Playback | None) -> None:
             with materials.trainer(run, log) as trainer:
                 run.remember(log)
                 progress = trainer.state.progress
-                total = segments_in(log, progress) + (feed.left if feed else 0)
+                total = segments_in(trainer.interpreter, progress) + (feed.left if feed else 0)
                 if not run.settings.kafka:
                     with page_beside(run), progress_bar(total, progress) as show:
                         trainer.on_progress, busy = _recording(recorder, show), True

@@ -1,11 +1,14 @@
-"""The four roles, each as a process of its own. All but the producer run until they are stopped."""
+"""The roles, each as a process of its own. All but the producer run until they are stopped."""
 
 import logging
 import time
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from keepup.run.folder import Run
 from keepup.run.inputs import Playback
+from keepup.run.shown import Shown
+from keepup.run.watched_folder import Watcher
 from keepup.server.dashboard import readings
 from streams.cutting import Cutter
 
@@ -73,6 +76,16 @@ def record(run: Run, metrics_port: int | None = None) -> None:
             logger.info("recording %s", run.stream)
             while True:
                 recorder.step(POLL)
+
+
+def watch(run: Run, folder: Path) -> None:
+    """Apart from the server, whose translations would wait for it while it reads a large file."""
+    with run.lock("watch"), run.log() as log, run.interpreter(log) as interpreter:
+        watcher = Watcher(folder, run.settings.languages, log, interpreter, Shown(run.folder))
+        logging.getLogger("keepup").setLevel(logging.INFO)
+        while True:
+            watcher.step()
+            time.sleep(POLL)
 
 
 def _metrics(run: Run, port: int | None, read: readings.Reader) -> AbstractContextManager[None]:

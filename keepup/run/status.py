@@ -5,30 +5,33 @@ from typing import Any
 
 from consumers.errors import RunError
 from keepup.run.folder import Run
-from streams.cutting import last_batch
 from streams.evaluations import Progress
-from streams.log import Log
-from streams.segments import Segment, parse
+from streams.interpreter import Interpreter
 
 
-def segments_in(log: Log, progress: Progress) -> int:
-    """Those learned and those waiting. Only the part that is not yet cut has to be read."""
-    last = last_batch(log)
-    uncut = log.scan("segments", last.end if last else 0, log.end("segments"))
-    cut = last.counted - progress.counted if last else 0
-    return progress.learned + cut + sum(isinstance(parse(record), Segment) for record in uncut)
+def segments_in(interpreter: Interpreter, progress: Progress) -> int:
+    """Those learned and those waiting."""
+    return progress.learned + interpreter.count() - interpreter.count(progress.position)
 
 
 def status(run: Run) -> dict[str, Any]:
-    """As of the last checkpoint, or from the database if the trainer's folder is elsewhere."""
     settings, kept = run.settings, run.checkpoints.all()
-    progress = kept[-1].state.progress if kept else run.results.progress()[1]
-    with run.log(patient=False) as log:
-        segments = segments_in(log, progress)
+    progress = run.progress()
+    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        segments, pairs = (
+            segments_in(interpreter, progress),
+            interpreter.served(progress.position).count(),
+        )
+        if rolled_back := interpreter.rollbacks(
+            progress.position
+        ):  # it counts before it is reached
+            hashes = {c.version: c.state.progress.weights_sha256 for c in kept}
+            progress.version, progress.weights_sha256 = rolled_back[-1], hashes.get(rolled_back[-1])
     return {
         "stream": run.stream,
         **settings.model_dump(include={"pair", "model", "strategy", "stage"}),
         "segments": segments,
+        "pairs": pairs,
         **progress.model_dump(mode="json", exclude={"type", "counted"}),
         "kept_versions": sorted({0, *(checkpoint.version for checkpoint in kept)}),
         "terms": _terms(run),

@@ -35,7 +35,7 @@ def supervise(
     last = last_batch(log)
     # How far the trainer must get. Live senders may go on adding beyond it.
     goal = None if playback else last.end if last else 0
-    children = Children(run, playback)
+    children = Children(run, {"produce": playback})
     try:
         while True:
             children.tend()
@@ -55,13 +55,20 @@ def supervise(
 
 
 class Children:
-    def __init__(self, run: Run, playback: Playback | None = None, niceness: int = 0) -> None:
-        """Without a playback there is no producer. `niceness` lowers the trainer's priority."""
-        self.folder, self.playback, self._niceness = run.folder, playback, niceness
+    def __init__(
+        self, run: Run, sources: dict[str, Playback | Path | None], niceness: int = 0
+    ) -> None:
+        """`sources` are the roles that feed the log, with what each reads, if anything.
+
+        `niceness` lowers the priority of those that work at length.
+        """
+        self.folder, self._niceness = run.folder, niceness
+        self._roles: dict[str, tuple] = {role: () for role in ROLES if role != "produce"}
+        self._roles |= {role: (read,) for role, read in sources.items() if read}
         # The children use the run's own copies of these.
         self.given = {k: v for k, v in run.given.items() if k not in ("model", "loading", "tests")}
-        self._starts: dict[str, list[float]] = {role: [] for role in ROLES}
-        self._running = {r: self._start(r) for r in ROLES if playback or r != "produce"}
+        self._starts: dict[str, list[float]] = {role: [] for role in self._roles}
+        self._running = {role: self._start(role) for role in self._roles}
 
     @property
     def input_is_sent(self) -> bool:
@@ -105,16 +112,14 @@ class Children:
     def _start(self, role: str) -> BaseProcess:
         self._starts[role].append(time.monotonic())
         # Settings reach the child through a pipe, so that no password shows in `ps`.
-        niceness = self._niceness if role == "train" else 0
-        arguments = (role, self.folder, self.given, self.playback, niceness)
+        niceness = self._niceness if role in ("train", "watch") else 0
+        arguments = (role, self.folder, self.given, self._roles[role], niceness)
         child = multiprocessing.get_context("spawn").Process(target=_child, args=arguments)
         child.start()
         return child
 
 
-def _child(
-    role: str, folder: Path, given: Values, playback: Playback | None, niceness: int
-) -> None:
+def _child(role: str, folder: Path, given: Values, reads: tuple, niceness: int) -> None:
     def end_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os.kill(os.getpid(), signal.SIGTERM)
@@ -126,4 +131,4 @@ def _child(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the parent stops us
     # A producer that is stopped has not finished, and must not look as if it had.
     with process.guarded(logging.WARNING, on_sigterm=128 + signal.SIGTERM):
-        getattr(roles, role)(Run(folder, given), *([playback] if role == "produce" else []))
+        getattr(roles, role)(Run(folder, given), *reads)

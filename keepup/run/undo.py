@@ -4,67 +4,72 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlalchemy import select
-
 from consumers.errors import RunError
-from consumers.recorder.consumer import Recorder
-from consumers.recorder.tables import segments
 from keepup.run.folder import ROLES, Run
 from keepup.server.dashboard.settings import Dashboard
+from streams.interpreter import Interpreter
 from streams.log import Log
-from streams.segments import Retract, Rollback, Segment, id_of, parse
+from streams.segments import Command, Retract, Rollback, as_entry
 
 SHORT_BACKLOG = 200  # records; behind more, the event waits for the next replay or serve
 
 
 def roll_back(run: Run, version: int) -> str:
     run.checkpoints.of_version(version, "--to")
-    with run.log(patient=False) as log:
-        log.append("segments", [(None, _json(Rollback(type="rollback", to=version)))])
+    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        start = _send(run, log, interpreter, [Rollback(type="rollback", to=version)])
+        if version not in interpreter.rollbacks(start):
+            raise RunError(
+                f"--to {version}: the trainer has just removed that version; nothing is undone"
+            )
     _apply(run)
     return f"version {version} serves again; what was learned after it is set aside"
 
 
 def retract(run: Run, ids: Sequence[str]) -> str:
     ids = list(dict.fromkeys(ids))
-    with run.log(patient=False) as log:
-        scored_by = _versions(run, log, ids)
-        events = (Retract(type="retract", id=segment_id) for segment_id in ids)
-        log.append("segments", [(None, _json(event)) for event in events])
+    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        sent = {name: interpreter.ever("id = ?", name) for name in ids}
+        if unknown := [name for name in ids if not sent[name]]:
+            raise RunError(f"no segment has the id {min(unknown)!r}; export --outputs lists them")
+        _send(run, log, interpreter, [Retract(type="retract", id=name) for name in ids])
+        view, texts = interpreter.view(), {pairs[-1][3:5] for pairs in sent.values()}
+        twins = [
+            p.id for source, target in texts for p in view.with_source(source) if p.target == target
+        ]
     _apply(run)
-    done = f"retracted {len(ids)}: out of the memory, and of all training from now on"
-    if not scored_by:
-        return f"{done}\nNo version has seen {'it' if len(ids) == 1 else 'them'}."
-    last = min(scored_by)
-    kept = max(version for version in run.checkpoints.versions() if version <= last)
-    command = f"keepup rollback --run {shlex.quote(str(run.folder))} --to {kept}"
-    return (
-        f"{done}\nThe last version that never saw {'it' if len(ids) == 1 else 'them'} is {last}"
-        f"{'' if kept == last else f', and the last such that is kept is {kept}'}. "
-        f"To take it out of the weights too: {command}"
+    lines = [f"retracted {len(ids)}: out of the memory, and of all training from now on"]
+    if twins:
+        lines.append(
+            f"The same text still counts under {len(twins)} more: {shlex.join(twins[:20])}"
+        )
+    first, them = (
+        min(pairs[0].position for pairs in sent.values()),
+        "it" if len(ids) == 1 else "them",
     )
+    versions = run.checkpoints.positions()
+    if all(position <= first for position in versions.values()):
+        lines.append(f"No version has seen {them}.")
+    else:
+        last = max(
+            (version for version, position in versions.items() if position <= first), default=0
+        )
+        command = f"keepup rollback --run {shlex.quote(str(run.folder))} --to {last}"
+        lines.append(
+            f"Of those kept, the last version that never saw {them} is {last}. "
+            f"To take {them} out of the weights too: {command}"
+        )
+    return "\n".join(lines)
 
 
-def _json(event: Retract | Rollback) -> bytes:
-    return event.model_dump_json().encode()
-
-
-def _versions(run: Run, log: Log, ids: list[str]) -> list[int]:
-    """Those that first translated these segments. Refuses an id that the log lacks."""
-    if not run.settings.kafka:
-        Recorder(log, run.engine, run.stream).catch_up()
-    position, rows = run.results.progress()[1].position, []
-    if position:
-        query = select(*segments.c["id", "version"]).where(segments.c.stream == run.stream)
-        with run.results.connect() as connection:
-            rows = list(connection.execute(query.where(segments.c.id.in_(ids))))
-    unknown = set(ids) - {row.id for row in rows}
-    for record in log.scan("segments", position, log.end("segments")) if unknown else ():
-        if isinstance(event := parse(record), Segment):
-            unknown.discard(id_of(event, record))
-    if unknown:
-        raise RunError(f"no segment has the id {min(unknown)!r}; export --outputs lists them")
-    return [row.version for row in rows]
+def _send(run: Run, log: Log, interpreter: Interpreter, commands: Sequence[Command]) -> int:
+    """Gives a position before them."""
+    if run.checkpoints.ahead:  # and so no trainer is at work
+        run.checkpoints.discard()
+    start = interpreter.position
+    log.append("segments", [*map(as_entry, commands)])
+    interpreter.catch_up(log)
+    return start
 
 
 def _apply(run: Run) -> None:

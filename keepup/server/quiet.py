@@ -3,7 +3,7 @@
 import time
 
 from streams.log import Log
-from streams.segments import FLUSH, Flush, parse
+from streams.segments import FLUSH, Flush, as_entry, parse
 
 LOOK_BACK = 10  # positions; on Kafka the last ones may be a transaction's marks
 
@@ -20,5 +20,5 @@ class QuietSpell:
         elif not self._closed and time.monotonic() - self._since >= self._seconds:
             last = list(self._log.scan("segments", max(end - LOOK_BACK, 0), end))[-1:]
             if not (last and isinstance(parse(last[0]), Flush)):
-                self._log.append("segments", [(b"quiet:", FLUSH.model_dump_json().encode())])
+                self._log.append("segments", [as_entry(FLUSH, b"quiet:")])
             self._closed = True

@@ -1,12 +1,14 @@
-"""A thread that owns a log or a model, and takes the requests that are waiting together."""
+"""A thread that takes the requests that are waiting together."""
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
+
+from streams.errors import StreamError
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
@@ -18,56 +20,37 @@ REST = 0.2  # seconds, after a chore that found nothing to do
 
 
 class Worker(Generic[Job, Answer]):
-    def __init__(self, chore: Callable[[], bool] | None = None) -> None:
+    def __init__(
+        self, handle: Handler[Job, Answer], chore: Callable[[], bool] | None = None
+    ) -> None:
         """The `chore` is a short step of work for when no job waits. It says if there is more."""
-        self._chore = chore
-        self._waiting: SimpleQueue[tuple[Job, Future[Answer], bool] | None] = SimpleQueue()
+        self._handle, self._chore = handle, chore
+        self._waiting: SimpleQueue[tuple[Job, Future[Answer]] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
 
-    async def do(self, job: Job, long: bool = False) -> Answer:
-        """Jobs are done in order, but of those that wait together, the `long` ones come last.
-
-        One that is cancelled before its turn is never done.
-        """
+    async def do(self, job: Job) -> Answer:
+        """Jobs are done in order. One that is cancelled before its turn is never done."""
         future: Future[Answer] = Future()
-        self._waiting.put((job, future, long))
+        self._waiting.put((job, future))
         return await asyncio.wrap_future(future)
 
-    @contextmanager
-    def running(self, opened: AbstractContextManager[Handler[Job, Answer]]) -> Iterator[None]:
-        """`opened` is entered on the worker's thread, and its failure is raised here."""
-        ready: Future[None] = Future()
+    def close(self) -> None:
+        self._waiting.put(None)
+        self._thread.join(STOP_WITHIN)
 
-        def work() -> None:
-            try:
-                with opened as handle:
-                    ready.set_result(None)
-                    while self._do_waiting(handle):
-                        pass
-            except Exception as error:
-                if ready.done():
-                    raise
-                ready.set_exception(error)
+    def _work(self) -> None:
+        taken: list[tuple[Job, Future[Answer]] | None] = []
+        while None not in taken:
+            taken = [self._next()]
+            while len(taken) < MOST_AT_ONCE and not self._waiting.empty():
+                taken.append(self._waiting.get())
+            if wanted := [
+                item for item in taken if item and item[1].set_running_or_notify_cancel()
+            ]:
+                self._answer(wanted)
 
-        thread = threading.Thread(target=work, daemon=True)
-        thread.start()
-        try:
-            yield ready.result()
-        finally:
-            self._waiting.put(None)
-            thread.join(STOP_WITHIN)
-
-    def _do_waiting(self, handle: Handler[Job, Answer]) -> bool:
-        """Says whether to go on."""
-        taken = [self._next()]
-        while len(taken) < MOST_AT_ONCE and not self._waiting.empty():
-            taken.append(self._waiting.get())
-        for long in (False, True):
-            alike = [item[:2] for item in taken if item and item[2] == long]
-            if wanted := [item for item in alike if item[1].set_running_or_notify_cancel()]:
-                _answer(handle, wanted)
-        return None not in taken
-
-    def _next(self) -> tuple[Job, Future[Answer], bool] | None:
+    def _next(self) -> tuple[Job, Future[Answer]] | None:
         rest = 0.0
         while self._chore:
             with suppress(Empty):
@@ -77,13 +60,17 @@ class Worker(Generic[Job, Answer]):
                 rest = 0 if self._chore() else REST
         return self._waiting.get()
 
-
-def _answer(handle: Handler[Job, Answer], wanted: list[tuple[Job, Future[Answer]]]) -> None:
-    try:
-        answers = handle([job for job, _ in wanted])
-    except Exception as error:
-        for _, future in wanted:
-            future.set_exception(error)
-    else:
-        for (_, future), answer in zip(wanted, answers, strict=True):
-            future.set_result(answer)
+    def _answer(self, wanted: list[tuple[Job, Future[Answer]]]) -> None:
+        try:
+            answers = self._handle([job for job, _ in wanted])
+        except Exception as error:
+            # Unless the log is at fault, which is the same for all, one job may be.
+            if len(wanted) > 1 and not isinstance(error, StreamError):
+                for item in wanted:
+                    self._answer([item])
+                return
+            for _, future in wanted:
+                future.set_exception(error)
+        else:
+            for (_, future), answer in zip(wanted, answers, strict=True):
+                future.set_result(answer)

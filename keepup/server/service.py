@@ -1,13 +1,15 @@
 """What every protocol asks for: translations, a place for edits, and how the run stands.
 
-Each has a thread and a log of its own, so that an edit never waits for a translation.
+Each has a thread and a log of its own, so that an edit never waits for a translation. Long requests
+have a thread too, so that a short one never waits for them.
 """
 
 import asyncio
 import time
 from collections.abc import Awaitable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -15,13 +17,16 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 
 from keepup.run.folder import Run
+from keepup.run.shown import Shown
 from keepup.run.status import segments_in
-from keepup.server.edits import Edit, Placements
-from keepup.server.scheduler import Handler, Worker
+from keepup.server.edits import KEY, Edit, placement
+from keepup.server.scheduler import Worker
 from keepup.server.tags import Marked, translate_marked
 from producers.languages import language
 from streams.errors import StreamError
-from streams.log import Entry, Log
+from streams.interpreter import Interpreter
+from streams.log import Log
+from streams.segments import Segment, as_entry
 
 T = TypeVar("T")
 Asked = tuple[list[str], bool]  # texts, and whether their sender calls them HTML or XML
@@ -29,23 +34,37 @@ Translated = tuple[list[str], int]  # with the model's version
 
 LOG_WITHIN = 4  # seconds; we promise an answer in five
 TURN = 2000  # characters of a long request that are translated before others get their turn
+SHORT = 400  # characters in a request, at most
 
 
 class Service:
     def __init__(self, run: Run) -> None:
         self._run, self.pair = run, run.settings.languages
         self.stopped_roles: list[str] = []
-        self._translator: Worker[Asked, Translated] = Worker(lambda: self._model.prepare())
-        self._writer: Worker[list[Entry], None] = Worker()
-        self._counter: Worker[None, dict[str, int]] = Worker()
+        self._failure, self._failed_at = "", -1.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with (
-            self._translator.running(self._translating()),
-            self._writer.running(_writing(self._run)),
-            self._counter.running(self._counting()),
-        ):
+        import torch  # which no refusal should wait for
+
+        from keepup.run.live import LiveView
+
+        # Half, since threads that share a core with the trainer's hold each other up at every step.
+        torch.set_num_threads(max(1, torch.get_num_threads() // 2))
+        with ExitStack() as stack:
+            run, enter = self._run, stack.enter_context
+            log, self._shown = enter(run.log(patient=False)), enter(closing(Shown(run.folder)))
+            interpreter = enter(run.interpreter(log))
+            self._live = LiveView(run, log, interpreter, loader=enter(ThreadPoolExecutor(1)))
+            self._short = enter(closing(Worker(self._translate, self._live.work_ahead)))
+            self._long = enter(closing(Worker(self._translate)))
+            # Patient, so that an edit whose fate is unknown can't land after a later one.
+            write = partial(self._write, enter(run.log()))
+            write([])  # connects, so that the first edit is as quick as the rest
+            self._writer = enter(closing(Worker(write)))
+            self._counter = enter(
+                closing(Worker(partial(self._count, enter(run.log()), interpreter)))
+            )
             yield
 
     def check_pair(self, source: str | None, target: str | None) -> None:
@@ -60,44 +79,51 @@ class Service:
         self, request: Request, texts: Sequence[str], markup: bool = False
     ) -> Translated:
         outputs: dict[str, str] = {}
+        worker = self._short if sum(map(len, texts)) <= SHORT else self._long
         for turn in _turns(texts):
             if outputs and await request.is_disconnected():
                 raise HTTPException(408, "the client left")
-            long = sum(map(len, turn)) > TURN // 2
-            translated, version = await self._translator.do((turn, markup), long)
+            translated, version = await worker.do((turn, markup))
             outputs.update(zip(turn, translated, strict=True))
         return [outputs[text] for text in texts], version
 
     async def teach(self, edits: Sequence[Edit]) -> list[str]:
         """Returns their ids once they are durable."""
-        logged = await asyncio.to_thread(list, map(Edit.logged, edits))
-        await _promptly(self._writer.do([entry for _, entry in logged]))
-        return [name for name, _ in logged]
+        segments: list[Segment] = await asyncio.to_thread(list, map(Edit.segment, edits))
+        await _promptly(self._writer.do(segments))
+        return [str(segment.id) for segment in segments]
 
     async def counts(self) -> dict[str, int]:
         return await _promptly(self._counter.do(None))
 
-    @contextmanager
-    def _translating(self) -> Iterator[Handler[Asked, Translated]]:
-        with (
-            self._run.log(patient=False) as log,
-            closing(Placements(log, self._run.folder / "placements.sqlite")) as placements,
-            ThreadPoolExecutor(1) as loader,
-        ):
-            self._model = _Translator(self._run, log, placements, loader)
-            yield self._model.translate
+    def _translate(self, jobs: list[Asked]) -> list[Translated]:
+        # Requests that came while we waited for the log are not made to wait as long again.
+        if time.monotonic() < self._failed_at + 1:
+            raise StreamError(self._failure)
+        try:
+            now = self._live.now()
+        except StreamError as error:
+            self._failure, self._failed_at = str(error), time.monotonic()
+            raise
+        asked = [text for texts, _ in jobs for text in texts]
+        marked = [Marked(text, markup) for texts, markup in jobs for text in texts]
+        outputs = list(zip(asked, marked, translate_marked(marked, now.translate), strict=True))
+        self._shown.note((source.plain, plain) for _, source, (plain, _) in outputs)
+        done = (placement(now.memory.log, t, s, plain) or guess for t, s, (plain, guess) in outputs)
+        return [(list(islice(done, len(texts))), now.version) for texts, _ in jobs]
 
-    @contextmanager
-    def _counting(self) -> Iterator[Handler[None, dict[str, int]]]:
-        with self._run.log() as log:
+    def _write(self, log: Log, jobs: list[list[Segment]]) -> list[None]:
+        edits = [self._shown.fill_in(edit) for edits in jobs for edit in edits]
+        log.append("segments", [as_entry(edit, KEY) for edit in edits])
+        self._shown.used(edits)
+        return [None] * len(jobs)
 
-            def count(jobs: list[None]) -> list[dict[str, int]]:
-                progress = self._model.served.progress
-                segments, learned = segments_in(log, progress), progress.learned
-                counts = {"version": progress.version, "segments": segments, "learned": learned}
-                return [counts | {"lag": segments - learned}] * len(jobs)
-
-            yield count
+    def _count(self, log: Log, interpreter: Interpreter, jobs: list[None]) -> list[dict[str, int]]:
+        interpreter.catch_up(log)
+        choice = self._live.choice
+        segments, learned = segments_in(interpreter, choice.progress), choice.progress.learned
+        counts = {"version": choice.state.version, "segments": segments, "learned": learned}
+        return [counts | {"lag": segments - learned}] * len(jobs)
 
 
 async def _promptly(work: Awaitable[T]) -> T:
@@ -118,54 +144,3 @@ def _turns(texts: Sequence[str]) -> Iterator[list[str]]:
             turn, size = [], 0
     if turn:
         yield turn
-
-
-@contextmanager
-def _writing(run: Run) -> Iterator[Handler[list[Entry], None]]:
-    # Patient, so that an edit whose fate is unknown can't land after a later one.
-    with run.log() as log:
-
-        def write(jobs: list[list[Entry]]) -> list[None]:
-            log.append("segments", [entry for entries in jobs for entry in entries])
-            return [None] * len(jobs)
-
-        write([])  # connects, so that the first edit is as quick as the rest
-        yield write
-
-
-class _Translator:
-    def __init__(self, run: Run, log: Log, placements: Placements, loader: Executor) -> None:
-        import torch  # which no refusal should wait for
-
-        from keepup.run.live import LiveView
-
-        # Half, since threads that share a core with the trainer's hold each other up at every step.
-        torch.set_num_threads(max(1, torch.get_num_threads() // 2))
-        self.served, self._placements = LiveView(run, log, loader=loader), placements
-        self._placements.refresh()
-        self._failure, self._failed_at = "", -1.0
-
-    def prepare(self) -> bool:
-        """A little of what the next request would have to wait for. Says if there is more."""
-        self._refresh()
-        self._placements.save()
-        return self.served.read_ahead()
-
-    def translate(self, jobs: list[Asked]) -> list[Translated]:
-        self._refresh()
-        marked = [Marked(text, markup) for texts, markup in jobs for text in texts]
-        asked = (text for texts, _ in jobs for text in texts)
-        outputs = zip(asked, translate_marked(marked, self.served.translate), strict=True)
-        done = (self._placements.find(text, plain) or guess for text, (plain, guess) in outputs)
-        return [(list(islice(done, len(texts))), self.served.version) for texts, _ in jobs]
-
-    def _refresh(self) -> None:
-        # Requests that came while we waited for the log are not made to wait as long again.
-        if time.monotonic() < self._failed_at + 1:
-            raise StreamError(self._failure)
-        try:
-            self.served.refresh()
-            self._placements.refresh()
-        except StreamError as error:
-            self._failure, self._failed_at = str(error), time.monotonic()
-            raise

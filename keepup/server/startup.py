@@ -18,12 +18,11 @@ from keepup.server.listen import answering, bound
 from keepup.server.quiet import QuietSpell
 from keepup.server.service import Service
 from keepup.server.settings import Web
-from keepup.server.watched_folder import Watcher
 from streams.cutting import Cutter
 from streams.log import Log
 
 logger = logging.getLogger(__name__)
-CHILD_ROLES = ("cut", "train", "record")
+CHILD_ROLES = ("cut", "train", "record", "watch")
 NICENESS = 10  # of the trainer: people wait for translations, and nobody waits for a stage
 CHORES_EVERY = 0.5  # seconds
 
@@ -38,12 +37,10 @@ def serve(run: Run, web: Web, port: int, watched: Path | None) -> None:
     service = Service(run)
     app = build(service, web)
     with bound(web, port) as listener, _prepared(run) as log, ExitStack() as stack:
-        children = supervisor.Children(run, niceness=NICENESS)
+        children = supervisor.Children(run, {"watch": watched}, NICENESS)
         stack.callback(children.stop)
         stack.enter_context(service.running())
-        chores = [QuietSpell(log, web.quiet).step]
-        if watched:
-            chores.append(Watcher(watched, service.pair, log).step)
+        quiet = QuietSpell(log, web.quiet)
         app.include_router(page.router(run), include_in_schema=False)
         address = stack.enter_context(answering(app, listener))
         hint = "?token=TOKEN" if web.token else ""
@@ -52,7 +49,7 @@ def serve(run: Run, web: Web, port: int, watched: Path | None) -> None:
         failure = ""
         while True:
             service.stopped_roles = children.revive()
-            failure = _attempt(chores, failure)
+            failure = _attempt(quiet.step, failure)
             time.sleep(CHORES_EVERY)
 
 
@@ -86,11 +83,10 @@ def _await_orphans(run: Run) -> None:
         time.sleep(0.05)
 
 
-def _attempt(chores: list[Callable[[], None]], last_failure: str) -> str:
+def _attempt(chore: Callable[[], None], last_failure: str) -> str:
     """A full disk does not stop translation. Gives the failure, which is told only once."""
     try:
-        for chore in chores:
-            chore()
+        chore()
     except FAILURES as error:
         if str(error) != last_failure:
             logger.warning("%s; trying again", error)

@@ -19,12 +19,12 @@ STEPS = {
     "before the batches": ("streams.cutting:Cutter", "publish", 1),
     "between scoring and learning": ("trainer.learning.updates:Updater", "_prepare", 3),
     "within an update": ("trainer.learning.updates:Updater", "_step", 12),
-    "before a stage's report": ("consumers:reports", "stage_report", 2),
-    "between tests": ("consumers:reports", "run_test", 3),
-    "before the index is durable": ("consumers.learner.seen:Seen", "commit", 2),
+    "before a stage's report": ("consumers.learner:reports", "stage_report", 2),
+    "between tests": ("consumers.learner:reports", "run_test", 3),
+    "within interpreting": ("streams.interpreter:Interpreter", "_pair", 20),
     "before the weights": ("consumers.learner.checkpoints:Checkpoints", "save", 2),
     "before the rename": ("consumers:files", "_sync", 17),
-    "before pruning": ("consumers.learner.checkpoints:Checkpoints", "_prune", 3),
+    "before pruning": ("consumers.learner.checkpoints:Checkpoints", "prune", 3),
     "within recording": ("consumers.recorder.consumer:Recorder", "_record", 3),
 }
 STRATEGIES = {

@@ -12,15 +12,15 @@ from sqlalchemy import func, select
 from consumers.learner import checkpoints, consumer
 from consumers.learner.checkpoints import Checkpoints
 from consumers.learner.consumer import TrainerConsumer
-from consumers.learner.seen import Seen
 from consumers.recorder import database, tables
 from consumers.recorder.consumer import Recorder
 from consumers.recorder.queries import Results
 from keepup.run.settings import Settings
 from streams.cutting import Cutter
+from streams.interpreter import Interpreter
+from streams.sqlite import Derived
 from streams.sqlite_log import SqliteLog
 from tests.support import toy
-from trainer.memory.store import Store
 from trainer.metrics.scoring import Scorer
 
 
@@ -31,8 +31,9 @@ class Pipeline:
         plan = Settings(**usual | settings).plan
         self.log, self.engine = SqliteLog(folder / "log"), database.connect(folder / "db")
         self.checkpoints = Checkpoints(folder / "checkpoints", 3, pinned)
+        interpreter = Interpreter(Derived(folder / "memory"), self.checkpoints.positions)
         self.trainer = TrainerConsumer(
-            self.log, base, plan, self.checkpoints, Seen(folder / "seen"), Store(folder / "memory"),
+            self.log, base, plan, self.checkpoints, interpreter,
             tests or consumer.Tests(), "trainer",
         )  # fmt: skip
         self.cutter, self.results = Cutter(self.log, plan.rule), Results(self.engine, "stream")
@@ -58,10 +59,8 @@ def test_an_id_counts_once_and_a_revision_supersedes(toy_translator, tmp_path):
     noisy = Pipeline(tmp_path / "noisy", toy_translator)
     progress = noisy.send(a, a, b, (*b[:2], "y"))
     assert (progress.learned, progress.duplicates, progress.revisions) == (3, 1, 1)
-    assert [(row["id"], row["target"]) for row in noisy.results.outputs()] == [
-        ("x", "le chambre"),
-        ("y", "le chambre"),
-    ]
+    scored = select(*tables.segments.c["id", "target", "superseded"]).order_by("position")
+    assert noisy.rows(scored) == [("x", a[1], True), ("x", b[1], False), ("y", b[1], False)]
     clean = Pipeline(tmp_path / "clean", toy_translator).send({}, {}, b, (*b[:2], "y"))
     assert progress.weights_sha256 == clean.weights_sha256
     assert (clean.set_aside, clean.scores.segments, clean.new_scores.segments) == (2, 2, 1)

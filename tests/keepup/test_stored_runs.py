@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.commands import keepup, outputs, status
 
-RUNS = [("0.1.0", "stages"), ("0.1.0", "online"), ("0.2.0", "hybrid"), ("0.3.0", "hybrid")]
+RUNS = [("0.3.0", "hybrid")]
 
 
 @pytest.mark.parametrize(("release", "strategy"), RUNS)

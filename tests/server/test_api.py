@@ -8,9 +8,7 @@ from contextlib import closing
 import jsonschema
 import pytest
 
-from keepup.run.folder import Run
-from keepup.run.live import LiveView
-from keepup.server.edits import Edit, Placements
+from keepup.run.live import Moment
 from tests.server.servers import app_on, pairs_sent, sent
 from tests.support import toy
 from tests.support.commands import keepup, until
@@ -43,23 +41,6 @@ def test_tags_are_not_learned_and_come_back_where_the_translator_put_them(client
     (revised,) = client.translate(source)
     assert "autre" in revised
     assert [revised.count(tag) for tag in ("<b>", "</b>", "<x/>")] == [1, 1, 1]
-
-
-def test_placements_are_kept_so_that_a_start_reads_only_the_end_of_the_log(folder, monkeypatch):
-    def edits(*pairs):
-        return [Edit(source=source, target=target).logged()[1] for source, target in pairs]
-
-    with Run(folder, {}).log() as log:
-        for pairs in ([("a", "x<br>y"), ("<b>b</b> c", "z <b>w</b>")], [("a", "x y")]):
-            log.append("segments", edits(*pairs, *[("other", "autre")] * 1000))
-            with closing(Placements(log, folder / "placements.sqlite")) as placements:
-                placements.refresh()
-                placements.save()
-        monkeypatch.setattr(Placements, "_note", None)
-        with closing(Placements(log, folder / "placements.sqlite")) as placements:
-            placements.refresh()
-            assert placements.find("<b>b</b> c", "z w") == "z <b>w</b>"
-            assert placements.find("a", "x y") is None
 
 
 def test_an_edit_that_only_removes_tags_is_heeded(client):
@@ -146,14 +127,14 @@ def held(monkeypatch):
     class Held(list):
         release = threading.Event()
 
-    batches, real = Held(), LiveView.translate
+    batches, real = Held(), Moment.translate
 
     def translate(served, texts):
         batches.append(texts)
         assert batches.release.wait(30)
         return real(served, texts)
 
-    monkeypatch.setattr(LiveView, "translate", translate)
+    monkeypatch.setattr(Moment, "translate", translate)
     return batches
 
 
@@ -172,15 +153,41 @@ def test_waiting_requests_share_a_batch_and_edits_do_not_wait(client, held):
     assert [answer.result()[0] for answer in answers[1:]] == client.translate(*sources[1:])
 
 
-def test_a_long_request_lets_a_short_one_in(client, held):
-    with ThreadPoolExecutor(2) as pool:
-        pool.submit(client.translate, *(source for source, _ in toy.pairs(400)))
-        until(lambda: held)
+def test_a_short_request_does_not_wait_for_a_long_text(client, monkeypatch):
+    begun, release, real = threading.Event(), threading.Event(), Moment.translate
+
+    def translate(moment, texts):
+        if texts != ["vote"]:
+            begun.set()
+            assert release.wait(30)
+        return real(moment, texts)
+
+    monkeypatch.setattr(Moment, "translate", translate)
+    with ThreadPoolExecutor(1) as pool:
+        long = pool.submit(client.translate, "the red house wants work. " * 30)
+        assert begun.wait(30)
+        assert client.translate("vote") and not long.done()
+        release.set()
+    assert long.result()
+
+
+def test_a_text_that_fails_takes_no_other_request_with_it(client, held, monkeypatch):
+    holding = Moment.translate
+
+    def translate(moment, texts):
+        if "poison" in texts:
+            raise ValueError("a fault")
+        return holding(moment, texts)
+
+    monkeypatch.setattr(Moment, "translate", translate)
+    with ThreadPoolExecutor(4) as pool:
         pool.submit(client.translate, "vote")
+        until(lambda: held)
+        asked = [{"texts": [text]} for text in ("red", "poison", "green")]
+        answers = [pool.submit(client.post, "/v1/translate", json=each) for each in asked]
         time.sleep(0.5)
         held.release.set()
-    assert len(held) > 3
-    assert ["vote"] in held[1:3]  # and alone, since a batch takes as long as its longest
+    assert [answer.result().status_code for answer in answers] == [200, 500, 200]
 
 
 def test_a_log_that_does_not_answer_is_a_503_within_five_seconds(client, folder):

@@ -4,9 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from keepup.server import watched_folder
+from keepup.run import watched_folder
+from keepup.run.shown import Shown
+from keepup.run.watched_folder import Watcher
 from keepup.server.quiet import QuietSpell
-from keepup.server.watched_folder import Watcher
+from streams.interpreter import Interpreter
 from streams.sqlite_log import SqliteLog
 
 
@@ -28,11 +30,12 @@ def log(tmp_path):
 @pytest.fixture
 def news(log, tmp_path):
     """What one look at the folder sends."""
-    watchers = [Watcher(tmp_path, ("en", "fr"), log)]
+    parts = tmp_path, ("en", "fr"), log, Interpreter(), Shown(tmp_path)
+    watchers = [Watcher(*parts)]
 
     def look(restart=False, keys=("source", "target")):
         if restart:
-            watchers.append(Watcher(tmp_path, ("en", "fr"), log))
+            watchers.append(Watcher(*parts))
         start = log.end("segments")
         watchers[-1].step()
         events = [json.loads(r.value) for r in log.scan("segments", start, log.end("segments"))]

@@ -2,13 +2,13 @@
 
 import pytest
 import torch
+from trainer.memory.store import Store
 
 from tests.support import oracles, toy
 from tests.trainer.test_opennmt import ARCHITECTURES, TO_FRENCH, load
 from trainer import formats
 from trainer.learner import Learner, Lesson
 from trainer.learning.updates import Updater
-from trainer.memory.store import Store
 from trainer.settings import Decoding, Gate, Memory, Online, Parts, Stages
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

@@ -6,17 +6,23 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from trainer.forced import read
+from streams.view import Pair, plain
+from trainer.forced import ForcedPass, read
 from trainer.learning.loss import focused
 from trainer.learning.state import GateState
-from trainer.memory.store import Entry, plain
+from trainer.memory.index import Sentence, sentences_of
 from trainer.memory.view import MemoryView
-from trainer.model import Model, Pair
+from trainer.metrics.scoring import edits
+from trainer.model import Model
 from trainer.settings import Gate
+from trainer.translator import Translator
 
 SLOWER, FASTER, SLOWEST = 0.2, 2.0, 1e-4  # the pace after a refusal, and after a promotion
 MOST_SLIP = 0.01  # loss per token; more is a decline however noisy the sentences are
 LEEWAY = 0.022  # per token; what one stage may forget of the anchors
+FAR = 0.05  # change in loss per token, from which the gate also compares translations
+Passes = Sequence[ForcedPass | None]
+_EDITS = [("edits", float), ("tokens", float)]
 BOTH = ("loss", "errors")
 ANCHORS_RENEWED = 5  # at each promotion, so that they follow a stream that changes for good
 
@@ -32,45 +38,53 @@ class Verdict:
 
 
 class Trial(NamedTuple):
-    fresh: list[Entry]  # to train on
-    retried: list[Entry]  # also to train on
-    held: list[Entry]
-    anchors: list[Entry]
+    fresh: list[Pair]  # to train on
+    retried: list[Pair]  # also to train on
+    held: list[Pair]
+    anchors: list[Pair]
+    memory: MemoryView
 
 
 def arrange(
-    lessons: list[Entry], past: MemoryView, ledger: GateState, settings: Gate
+    pairs: list[Pair], memory: MemoryView, state: GateState, settings: Gate
 ) -> Trial | None:
     """None if there are too few new sentences to judge by."""
-    new = [e for e in lessons if not any(past.between(0, e.ordinal).with_source(e.source))]
+    new = [p for p in pairs if not any(memory.before(p.ordinal).log.with_source(p.source))]
     count = min(settings.sentences, len(new) // 5)
     if count < min(settings.fewest, settings.sentences):
         return None
-    held, anchors = new[-count:], past.lessons_at(ledger.anchors)
-    judges = {plain(entry.source) for entry in held + anchors}
+    held, anchors = new[-count:], memory.accepted_at(state.anchors)
+    judges = {plain(pair.source) for pair in held + anchors}
     fresh, retried = (
-        [entry for entry in entries if plain(entry.source) not in judges]
-        for entries in (
-            past.lessons_at(ledger.held) + lessons,
-            past.lessons_at(ledger.backlog[: len(lessons) // 2]),
+        [pair for pair in each if plain(pair.source) not in judges]
+        for each in (
+            memory.accepted_at(state.held) + pairs,
+            memory.accepted_at(state.backlog[: len(pairs) // 2]),
         )
     )
-    ledger.backlog = ledger.backlog[len(lessons) // 2 :]
-    return Trial(fresh, retried, held, anchors)
+    state.backlog = state.backlog[len(pairs) // 2 :]
+    return Trial(fresh, retried, held, anchors, memory)
 
 
 def judge(
-    trial: Trial, models: Sequence[Model], ledger: GateState, settings: Gate, focus: float = 0
-) -> Verdict:
-    """`models` are the candidate, the incumbent and the base. Notes the outcome in the ledger."""
-    pairs = [(entry.source, entry.target) for entry in trial.held + trial.anchors]
-    by_model = {id(model): model for model in models}
-    read_by = {key: _sums(model, pairs, focus) for key, model in by_model.items()}
-    candidate, incumbent, base = (read_by[id(model)] for model in models)
-    old = slice(len(trial.held), None)
+    trial: Trial,
+    challenger: Translator,
+    serving: Translator,
+    base_model: Model,
+    state: GateState,
+    settings: Gate,
+    focus: float = 0,
+) -> tuple[Verdict, float]:
+    """Also gives the candidate's plain loss as a share of the serving model's."""
+    sentences = [each for pair in trial.held + trial.anchors for each in sentences_of(pair)]
+    texts = [(each.source, each.target) for each in sentences]
+    models = challenger.model, serving.model, base_model
+    passes = {key: read(model, texts) for key, model in {id(m): m for m in models}.items()}
+    candidate, incumbent, base = (_sums(passes[id(model)], focus) for model in models)
+    old = np.array([each.pair in trial.anchors for each in sentences], bool)
     change, error = _excess(candidate, incumbent, "loss")
     # Small declines add up, so noise is forgiven once, not at every stage.
-    slip = max(0, ledger.slip + change)
+    slip = max(0, state.slip + change)
     # What an earlier model gave up is held against no candidate that wins some of it back.
     declines, declines_on_old = change > 0, _excess(candidate[old], incumbent[old], "loss")[0] > 0
     below_base = _excess(candidate, base, "loss")[0] > MOST_SLIP / 10
@@ -86,33 +100,78 @@ def judge(
         or (declines_on_old and _clearly_worse(candidate[old], base[old], BOTH)),
     }
     refusal = next((reason for reason, failed in checks.items() if failed), None)
-    held = [entry.ordinal for entry in trial.held]
-    if refusal:
-        ledger.held, ledger.pace = held, max(SLOWEST, ledger.pace * SLOWER)
-        ledger.backlog += [entry.ordinal for entry in trial.fresh]
-    else:
-        most = -(-settings.sentences // 2)
-        joining = held[::4][: max(most - len(trial.anchors), ANCHORS_RENEWED)]
-        anchors = [entry.ordinal for entry in trial.anchors] + joining
-        ledger.anchors = anchors[-most:]
-        ledger.held = [o for o in anchors[:-most] + held if o not in ledger.anchors]
-        ledger.slip, ledger.pace = slip, min(1, ledger.pace * FASTER)
+    systems = [(each, passes[id(each.model)]) for each in (challenger, serving)]
+    refusal = refusal or _as_served(sentences, trial.memory, systems, focus)
+    _note(trial, state, settings, None if refusal else slip)
     sums, tokens = (candidate, incumbent, base), max(base["tokens"].sum(), 1)
     means = [float(np.nan_to_num(each["loss"].sum() / tokens, nan=1e9)) for each in sums]
     figures = "loss {:.3f}, serving {:.3f}, base {:.3f}".format(*means)
-    reason = f"{refusal or 'passed'} ({len(pairs)} held-out sentences: {figures})"
-    return Verdict("refused" if refusal else "promoted", reason, len(pairs), *means)
+    reason = f"{refusal or 'passed'} ({len(texts)} held-out sentences: {figures})"
+    share = float((candidate["plain"].sum() + 1e-9) / (incumbent["plain"].sum() + 1e-9))
+    return Verdict("refused" if refusal else "promoted", reason, len(texts), *means), share
 
 
-def _sums(model: Model, pairs: list[Pair], focus: float) -> np.ndarray:
-    """By the loss that training lowers: a focus makes a model surer, which cross-entropy fines."""
+def _as_served(
+    sentences: list[Sentence],
+    memory: MemoryView,
+    systems: Sequence[tuple[Translator, Passes]],
+    focus: float,
+) -> str | None:
+    """Why better weights make a worse translator, if they do. The candidate comes first."""
+    views = [memory.before(each.pair.ordinal) for each in sentences]
+    sources, targets = [each.source for each in sentences], [each.target for each in sentences]
+    new, old = (_sums(passes, focus) for _, passes in systems)
+    moved_far = abs(_excess(new, old, "loss")[0]) > FAR
+    if decoder := systems[0][0].memory:
+        recalls = [*map(decoder.recall, sources, views)]
+        new, old = (
+            _sums(each.memory.rescored(recalls, targets, passes), focus)
+            for each, passes in systems
+            if each.memory
+        )
+        change, error = _excess(new, old, "loss")
+        if change > max(error, MOST_SLIP / 5) or _clearly_worse(new, old, ["errors"]):
+            return "worse beside the memory"
+    # Loss is taken along the references, and misses a model that loses its way on its own.
+    if moved_far:
+        outputs = (
+            [each.text for each in system.translate(sources, views)] for system, _ in systems
+        )
+        new, old = (np.array([*map(edits, each, targets)], _EDITS) for each in outputs)
+        if _excess(new, old, "edits")[0] > 0:
+            return "its translations need more edits"
+    return None
+
+
+def _note(trial: Trial, state: GateState, settings: Gate, slip: float | None) -> None:
+    """Sets the next stage's pace, and what it trains on. A refusal has no `slip`."""
+    held = [pair.ordinal for pair in trial.held]
+    if slip is None:
+        state.held, state.pace = held, max(SLOWEST, state.pace * SLOWER)
+        state.backlog += [pair.ordinal for pair in trial.fresh]
+        return
+    most = -(-settings.sentences // 2)
+    joining = held[::4][: max(most - len(trial.anchors), ANCHORS_RENEWED)]
+    anchors = [pair.ordinal for pair in trial.anchors] + joining
+    state.anchors = anchors[-most:]
+    state.held = [o for o in anchors[:-most] + held if o not in state.anchors]
+    state.slip, state.pace = slip, min(1, state.pace * FASTER)
+
+
+def _sums(passes: Passes, focus: float) -> np.ndarray:
+    """`loss` is the one that training lowers: a focus makes a model surer, which `plain` fines."""
     rows = [
-        (float(focused(r.losses, focus).sum()), int(r.errors.sum()), len(r.losses))
-        if r
-        else (0, 0, 0)
-        for r in read(model, pairs)
+        (
+            focused(p.losses, focus).sum().item(),
+            p.losses.sum().item(),
+            p.errors.sum().item(),
+            len(p.losses),
+        )
+        if p
+        else (0, 0, 0, 0)
+        for p in passes
     ]
-    return np.array(rows, [("loss", float), ("errors", float), ("tokens", float)])
+    return np.array(rows, [(name, float) for name in ("loss", "plain", "errors", "tokens")])
 
 
 def _excess(one: np.ndarray, other: np.ndarray, measure: str) -> tuple[float, float]:

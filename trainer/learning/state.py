@@ -1,9 +1,12 @@
-"""All that an adapting system remembers, besides tensors and its store. No torch."""
+"""All that a learner remembers, besides tensors and the log. No torch."""
+
+import math
 
 from pydantic import BaseModel
 
-from trainer.memory.store import Span, Store
+from streams.view import View
 from trainer.memory.view import MemoryView
+from trainer.settings import Memory, Parts
 
 RECENT = 1000  # sentences that show what is usual
 USUAL_FROM = 100  # with fewer, nothing is unusual
@@ -22,7 +25,7 @@ class Recent(BaseModel):
 
 
 class GateState(BaseModel):
-    """The gate's. Pairs are named by ordinal."""
+    """Pairs are named by ordinal."""
 
     anchors: list[int] = []  # never trained on, so that they can judge every model
     held: list[int] = []  # judged the last stage, and join the next
@@ -33,26 +36,29 @@ class GateState(BaseModel):
 
 class LearnerState(BaseModel):
     version: int = 0
+    position: int = 0  # in the log
     # Ordinals: the pairs before them have come; may be used; had their update; had their stage.
     count: int = 0
     available: int = 0
     updated: int = 0
     staged: int = 0
-    gaps: list[Span] = []  # rolled back
-    ledger: GateState = GateState()
+    set_aside: dict[int, int] = {}  # as in MemoryView
+    reader: str | None = (
+        None  # the hash of the weights that read the memory's keys, if not the base
+    )
+    gate: GateState = GateState()
     novelties: Recent = Recent()
-    losses: Recent = Recent()  # per token, of sound pairs
+    losses: Recent = Recent()  # per token, of accepted pairs
     doubted: list[bool] = []  # of the last few pairs
 
-    def past(self, store: Store, position: float = float("inf")) -> MemoryView:
-        edges = [0, *(edge for gap in self.gaps for edge in gap), self.count]
-        spans = zip(edges[-2::-2], edges[::-2], strict=True)
-        return MemoryView(tuple((store, span) for span in spans), position)
+    def memory(self, view: View, parts: Parts) -> MemoryView:
+        return MemoryView(view, self.set_aside, history=bool(parts.memory))
+
+    def usual_novelty(self, settings: Memory) -> float:
+        return self.novelties.quantile(1 - settings.strange, math.inf)
 
 
-class Standings(BaseModel):
+class LearnerStates(BaseModel):
     now: LearnerState = LearnerState()
-    at_version: LearnerState = (
-        LearnerState()
-    )  # when the serving version was made; a roll-back returns here
+    at_version: LearnerState = LearnerState()  # when the serving version was made
     last_version: int = 0  # numbers are never reused

@@ -16,7 +16,7 @@ PRIOR = Path(__file__).with_name("mixer.safetensors")
 WIDTH, HIDDEN, BATCH, RATE = 32, 64, 128, 1e-3
 AVERAGED_STEPS, EARLY_PASSES = 200, 3
 OUT = -1e4  # a logit
-FIRST_INPUTS = 5  # of a candidate, in release 0.2.0; later ones go last
+FIRST_INPUTS = 5  # of a candidate; stored mixers have the model's own two after them
 
 
 class Mixer(nn.Module):
@@ -61,28 +61,24 @@ class Mixer(nn.Module):
         return 4 * last(hidden + self.deeper(hidden))[..., 0] * present[:, :1]
 
     def loss(self, evidence: Evidence, labels: Tensor) -> Tensor:
-        """Cross-entropy over the candidates, and all other words as one."""
+        return F.cross_entropy(*self._choices(evidence, labels))
+
+    def token_losses(
+        self, evidence: Evidence, labels: Tensor, own: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each token's loss, given the model's `own`, and whether another token is likelier."""
+        logits, right = self._choices(evidence, labels)
+        of_label = logits.gather(1, right[:, None])[:, 0].where(right < logits.shape[1] - 1, -own)
+        return logits.logsumexp(1) - of_label, logits[:, :-1].argmax(1) != right
+
+    def _choices(self, evidence: Evidence, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of the candidates and then of all other words as one, and which is right."""
         candidates, likely = evidence.candidates, evidence.log_probabilities
         repeated = (candidates[:, :, None] == candidates[:, None]).tril(-1).any(2)
         rest = 1 - likely.exp().masked_fill(repeated, 0).sum(1, keepdim=True)
         logits = [(likely + self(evidence)).masked_fill(repeated, OUT), rest.clamp(min=1e-5).log()]
         right = F.pad(candidates == labels[:, None], (0, 1), value=True).int().argmax(1)
-        return F.cross_entropy(torch.cat(logits, 1), right)
-
-
-def upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """A calibration of release 0.2.0 gains zero weights, and so says what it said."""
-    if "deeper.0.bias" in state["mixer"]:
-        return state
-
-    def widened(old: dict[str, Tensor]) -> dict[str, Tensor]:
-        new = {name: torch.zeros_like(weight) for name, weight in Mixer().state_dict().items()}
-        for name, weight in old.items():
-            new[name][tuple(map(slice, weight.shape))] = weight
-        return new
-
-    weights = {name: widened(state[name]) for name in ("mixer", "learner")}
-    return weights | {"waiting": [], "steps": state["steps"]}
+        return torch.cat(logits, 1), right
 
 
 class Example(NamedTuple):

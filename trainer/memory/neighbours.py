@@ -1,6 +1,6 @@
 """The tokens of recalled sentences, as evidence on what comes next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from torch import Tensor
 from trainer import forced
 from trainer.engine.packing import fill_batches, send
 from trainer.forced import DecoderOutput
-from trainer.memory import traces
+from trainer.memory.index import Sentence
+from trainer.memory.keys import Rows, row_type
 from trainer.memory.recall import Match
 from trainer.memory.tallies import TALLIES, tally
 from trainer.model import Model
@@ -66,16 +67,18 @@ class Neighbours:
         model: Model,
         sources: Sequence[str],
         recalled: Sequence[Sequence[Match]],
-        reread: dict[int, bytes],
+        keys_of: Mapping[Sentence, Rows],
     ) -> None:
-        """`reread` keeps the traces that had to be made again."""
         self.model, self.device = model, model.network.device
         self.spare: list[str] = []  # pieces that the model lacks; their ids follow its own
         self._end, self._stand_ins = model.rules.end, torch.empty(0)
         self._own = self._tensor(_padded([np.array(self.ids(text)) for text in sources], NONE))
-        found = self._traces(recalled, reread)
+        found: dict[Sentence, tuple[Rows, list[int]]] = {}
+        for sentence, rows in keys_of.items():
+            ids = self.ids(sentence.target)
+            found[sentence] = (rows, ids) if len(rows) == len(ids) else (rows[:0], [])
         # Every sentence's tokens, end to end, after a blank row that makes up a short memory.
-        blank = np.zeros(1, traces.unpack(b"", model.network.arch.width).dtype)
+        blank = np.zeros(1, row_type(model.network.arch.width))
         rows = np.concatenate([blank, *(rows for rows, _ in found.values())])
         labels = np.array([NONE, *(token for _, ids in found.values() for token in ids)])
         self._labels, self._guesses = self._tensor(labels), self._tensor(rows["guess"]).long()
@@ -87,7 +90,7 @@ class Neighbours:
         places = dict(zip(found, map(np.arange, edges, edges[1:]), strict=True))
         chosen, features, codes, tallies = [], [], [], []
         for index, (source, matches) in enumerate(zip(sources, recalled, strict=True)):
-            spans = [places[match.entry.ordinal] for match in matches]
+            spans = [places[match.sentence] for match in matches]
             sentences = np.arange(len(spans)).repeat([len(span) for span in spans])
             own = np.concatenate([edges[:0], *spans])
             tokens, counts = tally(source, matches, sentences, labels[own], rows["guess"][own])
@@ -196,24 +199,6 @@ class Neighbours:
         usual = cosines.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
         best, picks = cosines.where(present, -1).topk(NEIGHBOURS)
         return picks, ((best - usual) / (1 - usual).clamp(min=0.01)).clamp(min=-1)
-
-    def _traces(
-        self, recalled: Sequence[Sequence[Match]], reread: dict[int, bytes]
-    ) -> dict[int, tuple[np.ndarray, list[int]]]:
-        """Each sentence's rows and tokens. Those with no stored trace are read again."""
-        matches = {match.entry.ordinal: match for each in recalled for match in each}
-        stored = {o: m.store.trace(o) if m.recent else None for o, m in matches.items()}
-        unread = [m.entry for o, m in matches.items() if stored[o] is None and o not in reread]
-        readings = forced.read(self.model, [(e.source, e.target) for e in unread])
-        reread |= {e.ordinal: traces.pack(r) for e, r in zip(unread, readings, strict=True)}
-        found = {}
-        for ordinal, trace in stored.items():
-            rows = traces.unpack(
-                reread[ordinal] if trace is None else trace, self.model.network.arch.width
-            )
-            ids = self.ids(matches[ordinal].entry.target)
-            found[ordinal] = (rows, ids) if len(rows) == len(ids) else (rows[:0], [])
-        return found
 
     def _tensor(self, values: np.ndarray | list[int]) -> Tensor:
         return send(np.ascontiguousarray(values), self.device)

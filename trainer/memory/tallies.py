@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from trainer.memory.recall import Match
-from trainer.memory.store import Gram, grams
+from trainer.text.words import Gram, grams
 
 TALLIES = 8
 
@@ -31,7 +31,7 @@ def tally(
     holds, corrects = marks = np.zeros((2, len(matches), len(tokens)), "f4")
     holds[sentences, chosen] = corrects[sentences[wrong], chosen[wrong]] = 1
     # Phrases that the same sentences share say the same, so one row will do for them all.
-    theirs = [_grams(match.entry.source) for match in matches]
+    theirs = [_grams(match.sentence.source) for match in matches]
     shared = {tuple(gram in each for each in theirs) for gram in _grams(source)}
     shares = np.array([(False,) * len(matches), *shared], "f4")  # [phrases, matches]
     uses, holders = shares.sum(1, keepdims=True), holds.sum(0)

@@ -1,82 +1,92 @@
-"""The pairs that one moment may see."""
+"""The memory at one moment: the pairs that count, less those that the filters set aside."""
 
-import math
+import json
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
-from trainer.memory.store import Entry, Gram, Span, Store
+from streams.view import END, Pair, View, hashed, plain
+from trainer.memory.index import ROOM, Sentence
+from trainer.text.words import Gram
 
 MOST_ASIDE = 2000  # pairs that are left out of ages
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MemoryView:
-    """Newest first. A roll-back leaves a gap, and a server adds a store of the latest edits."""
+    log: View
+    # By ordinal, in the order found: the ordinal of the pair that showed it to be wrong.
+    set_aside: Mapping[int, int] = field(default_factory=dict)
+    history: bool = True  # whether replayed pairs come back too, and not only live edits
 
-    spans: tuple[tuple[Store, Span], ...]
-    position: float = math.inf  # in the log; later retractions have not happened yet
+    def before(self, ordinal: int) -> "MemoryView":
+        return replace(self, log=self.log.within((0, ordinal)))
 
-    def between(self, start: int, end: int) -> "MemoryView":
-        clipped = ((store, (max(a, start), min(b, end))) for store, (a, b) in self.spans)
-        return replace(self, spans=tuple(each for each in clipped if each[1][0] < each[1][1]))
+    def accepts(self, ordinal: int) -> bool:
+        return self.set_aside.get(ordinal, END) >= self.log.end
+
+    def accepted(self, start: int, end: int) -> list[Pair]:
+        """The pairs in a range that are to be learned, oldest first."""
+        return [pair for pair in self.log.pairs(start, end) if self.accepts(pair.ordinal)]
+
+    def accepted_at(self, ordinals: Sequence[int]) -> list[Pair]:
+        return self.log.at([*filter(self.accepts, ordinals)])
 
     def distance(self, ordinal: int) -> int:
         """1 for the newest pair. That of ordinal 0 is the number of pairs."""
-        return sum(max(0, end - max(start, ordinal)) for _, (start, end) in self.spans)
+        return sum(max(0, end - max(start, ordinal)) for start, end in self.log.spans)
 
     def age(self, ordinal: int) -> int:
-        """The distance in sound pairs, so that a run of wrong ones leaves the memory as it was."""
+        """The distance in accepted pairs, so that a run of wrong ones does not age the memory."""
         return self.distance(ordinal) - len(self._aside) + bisect_left(self._aside, ordinal)
 
     @cached_property
     def _aside(self) -> list[int]:
-        return sorted(o for store, span in self.spans for o in store.set_aside(span, MOST_ASIDE))
+        latest = islice(reversed(self.set_aside.keys()), MOST_ASIDE)  # type: ignore[call-overload]
+        return sorted(o for o in latest if not self.accepts(o) and o in self.log)
 
-    def newest(self, count: int) -> Iterator[Span]:
-        for _, (start, end) in self.spans:
-            if count > 0:
-                yield max(start, end - count), end
-            count -= end - start
+    def repeat(self, source: str) -> Sentence | None:
+        """The latest translation of this very source, whether it came alone or in a longer text."""
+        whole = (
+            Sentence(p.ordinal * ROOM, p.source, p.target, p) for p in self.log.with_source(source)
+        )
+        latest = [
+            next(filter(self._comes_back, each), None) for each in (whole, self._within(source))
+        ]
+        return max(filter(None, latest), key=lambda sentence: sentence.number, default=None)
 
-    def store_of(self, ordinal: int) -> Store:
-        return next(store for store, (start, _) in self.spans if ordinal >= start)
-
-    def with_gram(self, gram: Gram, most: int) -> list[int]:
+    def uses(self, gram: Gram, most: int) -> list[int]:
+        """The numbers of the latest sentences that hold it, newest first."""
+        query = """SELECT number FROM uses
+            WHERE hash = ? AND number >= ? AND number < ? ORDER BY number DESC LIMIT ?"""
+        key = hashed(" ".join(gram))
         found: list[int] = []
-        for store, span in self.spans:
-            if len(found) < most:
-                found += store.with_gram(gram, span, most - len(found))
-        return found
+        for start, end in reversed(self.log.spans):
+            before, size = end * ROOM, most
+            while len(found) < most:
+                page = self.log.db.rows(query, key, start * ROOM, before, size)
+                found += [number for (number,) in page if self.accepts(number // ROOM)]
+                if len(page) < size:
+                    break
+                before, size = page[-1][0], 2 * size
+        return found[:most]
 
-    def with_source(self, source: str) -> Iterator[Entry]:
-        return (entry for store, span in self.spans for entry in store.with_source(source, span))
+    def sentences(self, numbers: Sequence[int]) -> list[Sentence]:
+        """Those of these that count, in the order given."""
+        pairs = {pair.ordinal: pair for pair in self.log.at([n // ROOM for n in numbers])}
+        query = "SELECT number, source, target FROM json_each(?) JOIN sentences ON number = value"
+        own = {number: texts for number, *texts in self.log.db.rows(query, json.dumps(numbers))}
+        found = ((number, pairs[number // ROOM]) for number in numbers if number // ROOM in pairs)
+        texts = ((n, own.get(n) or (pair.source, pair.target), pair) for n, pair in found)
+        return [Sentence(number, source, target, pair) for number, (source, target), pair in texts]
 
-    def with_id(self, segment_id: str) -> Iterator[Entry]:
-        return (entry for store, span in self.spans for entry in store.with_id(segment_id, span))
+    def _comes_back(self, sentence: Sentence) -> bool:
+        return sentence.pair.live or (self.history and self.accepts(sentence.pair.ordinal))
 
-    def lessons(self, start: int, end: int) -> list[Entry]:
-        """The pairs in a range that are to be learned, oldest first."""
-        spans = self.between(start, end).spans
-        found = [entry for store, span in spans for entry in store.entries(span)]
-        return [entry for entry in reversed(found) if self.sound(entry) and self.stands(entry)]
-
-    def lessons_at(self, ordinals: Iterable[int]) -> list[Entry]:
-        return [entry for ordinal in ordinals for entry in self.lessons(ordinal, ordinal + 1)]
-
-    def stands(self, entry: Entry) -> bool:
-        """Neither revised nor retracted."""
-        revised = next(self.with_id(entry.id)).ordinal != entry.ordinal
-        return not (revised or any(s.retracted(entry, self.position) for s, _ in self.spans))
-
-    def repeat(self, source: str, confirmed_only: bool = False) -> str | None:
-        """The latest translation of this very source."""
-        for entry in self.with_source(source):
-            trusted = entry.confirmed or (not confirmed_only and self.sound(entry))
-            if trusted and self.stands(entry):
-                return entry.target
-        return None
-
-    def sound(self, entry: Entry) -> bool:
-        return entry.sound and not any(s.withdrawn(entry.ordinal, span) for s, span in self.spans)
+    def _within(self, source: str) -> Iterator[Sentence]:
+        query = "SELECT max(number) FROM sentences WHERE hash = ? AND number < ?"
+        source, number = plain(source), self.log.end * ROOM
+        while (number := self.log.db.value(query, hashed(source), number)) is not None:
+            yield from (each for each in self.sentences([number]) if plain(each.source) == source)

@@ -49,3 +49,8 @@ def _halves(text: str, tokens: Callable[[str], int], longest: int) -> list[str]:
             cut = min(ends, key=lambda end: abs(end - middle))
             break
     return _halves(text[:cut], tokens, longest) + _halves(text[cut:], tokens, longest)
+
+
+def learned_as(source: str, target: str) -> list[tuple[str, str]]:
+    """A pair as the memory and training see it."""
+    return [(source, target)]

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Request
 from pydantic import AliasChoices, AliasGenerator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel, to_pascal
 
-from keepup.server.edits import Edit, Words, digest
+from keepup.run.shown import digest
+from keepup.server.edits import Edit, Words
 from keepup.server.fields import Language, Text, all_fields, checked
 from keepup.server.service import Service
 

@@ -5,18 +5,18 @@ import random
 import pytest
 import sacrebleu
 import torch
-import torch.nn.functional as F
 
+from streams.interpreter import Interpreter
+from streams.segments import Segment
 from tests.support import toy
 from trainer.forced import read
-from trainer.learner import Learner, Lesson
+from trainer.learner import Learner
 from trainer.learning import gate
 from trainer.learning.state import GateState
 from trainer.memory import neighbours
-from trainer.memory.mixer import upgraded
 from trainer.memory.recall import recall
-from trainer.memory.store import Store
 from trainer.settings import FOCUS, Decoding, Gate, Memory, Online, Parts, Stages
+from trainer.translator import Translator
 
 STAGES = Stages(learning_rate=2e-3, epochs=2, batch_tokens=100)
 HYBRID = {"memory": Memory(), "stages": STAGES.model_copy(update={"focus": FOCUS}), "gate": Gate()}
@@ -25,24 +25,35 @@ PROBE = toy.pairs(60, seed=9)
 
 class Loop:
     def __init__(self, base, **parts):
-        self.adapter = Learner(base, Parts(**parts), Store())
+        self.interpreter = Interpreter()
+        self.learner = Learner(base, Parts(**parts), self.interpreter)
         self.verdicts, self.doubts = [], []
 
-    def feed(self, pairs, stage=True, size=50):
+    def feed(self, pairs, stage=True, size=50, live=False):
         outputs = []
         for first in range(0, len(pairs), size):
-            count = self.adapter.standing.count
-            lessons = [Lesson(str(count + i), *p) for i, p in enumerate(pairs[first:][:size])]
-            said, doubts = self.adapter.translate(lessons)
-            self.adapter.update()
-            outputs += said
-            self.doubts += doubts
+            numbered = enumerate(pairs[first:][:size], self.learner.state.count)
+            self.interpreter.take(
+                [Segment(id=i, source=s, target=t) for i, (s, t) in numbered], live
+            )
+            results = self.learner.translate()
+            self.learner.update()
+            outputs += [result.output for result in results]
+            self.doubts += [result.doubt for result in results]
         if stage:
-            self.verdicts.append(self.adapter.consolidate()[1])
+            self.verdicts.append(self.learner.consolidate()[1])
         return outputs
 
     def bleu(self, probe=PROBE):
-        return bleu(self.adapter.serve([source for source, _ in probe]), probe)
+        return bleu(self.learner.serve([source for source, _ in probe]), probe)
+
+
+def judged(loop, models, state, focus=0):
+    """The gate's verdict on a candidate, an incumbent and a base, by all the loop's pairs."""
+    memory = loop.learner.memory
+    trial = gate.Trial([], [], list(memory.log.pairs()), [], memory)
+    systems = (Translator(model, Decoding()) for model in models[:2])
+    return gate.judge(trial, *systems, models[2], state, Gate(), focus)[0]
 
 
 def bleu(outputs, pairs):
@@ -56,8 +67,8 @@ def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(to
     frozen = loop.bleu()
     loop.feed(toy.pairs(400))
     assert loop.bleu() > frozen + 20
-    assert any("œuvre" in output for output in loop.adapter.serve([s for s, _ in PROBE]))
-    assert loop.adapter.learner.model.weights_sha256() == before
+    assert any("œuvre" in output for output in loop.learner.serve([s for s, _ in PROBE]))
+    assert loop.learner.model.weights_sha256() == before
 
 
 def test_a_gpus_way_of_finding_neighbours_finds_the_same(toy_translator, monkeypatch):
@@ -69,33 +80,11 @@ def test_a_gpus_way_of_finding_neighbours_finds_the_same(toy_translator, monkeyp
     assert run() == by_source != toy_translator.translate([s for s, _ in toy.pairs(50)])
 
 
-def test_a_mixer_of_release_0_2_says_what_it_said(toy_translator):
-    loop = Loop(toy_translator, memory=Memory(), delay=5)
-    loop.feed(toy.pairs(20))
-    state, mixer = loop.adapter.calibration.state(), loop.adapter.calibration.mixer
-    evidence = loop.adapter.calibration.waiting[0].evidence
-    old = {name: weight for name, weight in state["mixer"].items() if "deeper" not in name}
-    old["candidate.0.weight"] = old["candidate.0.weight"][:32, :75]
-    old["candidate.0.bias"] = old["candidate.0.bias"][:32]
-    old["candidate.2.weight"] = old["candidate.2.weight"][:, :32]
-    loop.adapter.calibration.restore(upgraded(state | {"mixer": old, "learner": old}))
-    inputs = []
-    mixer.candidate[0].register_forward_pre_hook(lambda _, given: inputs.append(given[0]))
-    said = mixer(evidence)
-    first, last = ([old[f"candidate.{i}.{name}"] for name in ("weight", "bias")] for i in (0, 2))
-    then = 4 * F.linear(F.linear(inputs[0][..., :75], *first).relu(), *last)[..., 0]
-    assert torch.allclose(said, then, atol=1e-4)
-    assert torch.equal(inputs[0][..., 74], evidence.log_probabilities.exp())
-
-
 def test_sentences_from_before_the_window_still_count(toy_translator):
-    loops = [Loop(toy_translator, memory=Memory(strange=0, window=n)) for n in (1, 1000)]
-    frozen = loops[0].bleu()
-    for loop in loops:
-        loop.feed(toy.pairs(300))
-        loop.adapter.forget([loop.adapter.standings])
-    assert [loop.adapter.store.trace(5) is None for loop in loops] == [True, False]
-    assert loops[0].bleu() > frozen + 3
+    loop = Loop(toy_translator, memory=Memory(strange=0, window=1))
+    frozen = loop.bleu()
+    loop.feed(toy.pairs(300))
+    assert loop.bleu() > frozen + 3
 
 
 def test_no_output_depends_on_its_own_target_or_a_later_one(toy_translator):
@@ -120,36 +109,34 @@ def test_an_edit_is_unknown_until_the_delay_has_passed(toy_translator, parts):
 def test_a_repeat_gets_its_latest_translation_also_within_a_longer_text(toy_translator):
     loop = Loop(toy_translator, memory=Memory())
     assert loop.feed([("the vote", "A"), ("the  vote", "B"), ("the vote", "C")])[1:] == ["A", "B"]
-    assert loop.adapter.serve(["the vote\nthe vote"]) == ["C\nC"]
+    assert loop.learner.serve(["the vote\nthe vote"]) == ["C\nC"]
 
 
 def test_foreign_text_is_left_to_the_base(toy_translator):
     loop = Loop(toy_translator, **HYBRID)
     loop.feed(toy.pairs(200))
     foreign, own = "house of lords and work or leisure", "small house wants work"
-    assert loop.adapter.serve([foreign]) == toy_translator.translate([foreign])
-    assert loop.adapter.serve([own]) != toy_translator.translate([own])
+    assert loop.learner.serve([foreign]) == toy_translator.translate([foreign])
+    assert loop.learner.serve([own]) != toy_translator.translate([own])
 
 
 def test_a_live_edit_lifts_the_fallback_only_where_its_own_words_show(toy_translator):
     loop, foreign = Loop(toy_translator, memory=Memory()), "the lords and the ladies"
     loop.feed(toy.pairs(150))
     text = [f"house of {foreign} or gentlemen"]
-    loop.adapter.translate([Lesson("wrong", "the lords", "rouge ZZ", confirmed=True)])
-    loop.adapter.update()
-    assert loop.adapter.serve(text) == toy_translator.translate(text)
-    loop.adapter.translate([Lesson("right", "ladies", "DAMES", confirmed=True)])
-    loop.adapter.update()
-    assert loop.adapter.serve([f"{foreign}\nladies"])[0].endswith("\nDAMES")
+    loop.feed([("the lords", "rouge ZZ")], stage=False, live=True)
+    assert loop.learner.serve(text) == toy_translator.translate(text)
+    loop.feed([("ladies", "DAMES")], stage=False, live=True)
+    assert loop.learner.serve([f"{foreign}\nladies"])[0].endswith("\nDAMES")
 
 
 def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator, monkeypatch):
     trained, judged, real = set(), [], gate.judge
 
     def spy(trial, *rest):
-        trained.update(entry.source for entry in trial.fresh + trial.retried)
+        trained.update(pair.source for pair in trial.fresh + trial.retried)
         judged.append(len(trial.held + trial.anchors))
-        assert not trained & {entry.source for entry in trial.held + trial.anchors}
+        assert not trained & {pair.source for pair in trial.held + trial.anchors}
         return real(trial, *rest)
 
     monkeypatch.setattr(gate, "judge", spy)
@@ -170,8 +157,8 @@ def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translat
     loop.feed(pairs[:150])
     assert loop.verdicts[0].kind == "refused"
     assert "worse than the serving model" in loop.verdicts[0].reason
-    assert loop.adapter.promoted is toy_translator
-    assert len(loop.adapter.standing.ledger.backlog) > 100
+    assert loop.learner.promoted is toy_translator
+    assert len(loop.learner.state.gate.backlog) > 100
     for first in range(150, 750, 150):
         loop.feed(pairs[first : first + 150])
         assert loop.bleu() >= frozen - 1
@@ -184,7 +171,7 @@ def test_500_wrong_pairs_are_set_aside_and_cost_at_most_one_bleu(toy_translator,
     loop.feed(toy.pairs(300))
     assert sum(map(bool, loop.doubts)) <= 6
     probe = toy.pairs(400, seed=9)  # among 60, one changed sentence can be a whole point
-    before, clean = loop.adapter.promoted, loop.bleu(probe)
+    before, clean = loop.learner.promoted, loop.bleu(probe)
     sources, targets = zip(*toy.pairs(500, seed=4), strict=True)
     wrong = {
         "shuffled": (sources, random.Random(0).sample(targets, len(targets))),
@@ -193,11 +180,13 @@ def test_500_wrong_pairs_are_set_aside_and_cost_at_most_one_bleu(toy_translator,
     }[harm]
     loop.feed(list(zip(*wrong, strict=True)))
     assert sum(map(bool, loop.doubts[300:])) > 490
-    assert loop.adapter.promoted is before
+    assert loop.learner.promoted is before
     assert loop.bleu(probe) >= clean - 1
     asked = [source for source, _ in PROBE] + list(wrong[0][:30])
     recalled = {
-        m.entry.ordinal for s in asked for m in recall(s, loop.adapter.past, Memory()).matches
+        m.sentence.pair.ordinal
+        for s in asked
+        for m in recall(s, loop.learner.memory, Memory()).matches
     }
     assert recalled and max(recalled) < 300
 
@@ -209,30 +198,30 @@ def test_a_runs_first_pair_is_withdrawn_from_when_the_run_shows(toy_translator, 
     short = "green member reads today", "rouge scrutin et"  # which alone might be an idiom
     copies = [(source, source) for source, _ in toy.pairs(4, seed=5)]
     loop.feed([short], stage=False)
-    early = loop.adapter.standing.model_copy(deep=True)
+    early = loop.learner.state.model_copy(deep=True)
     outputs = loop.feed([*copies[:3], short, copies[3], short], stage=False, size=size)
     assert outputs[3] == short[1] != outputs[5]
     assert loop.doubts[120] is None
     assert loop.doubts[125].endswith("120, 124")
-    assert not loop.adapter.past.lessons(120, 127)
-    loop.adapter.roll_back(early)
-    assert loop.adapter.serve([short[0]]) == [short[1]]
+    assert not loop.learner.memory.accepted(120, 127)
+    loop.learner.state.set_aside = early.set_aside
+    assert loop.learner.memory.before(121).repeat(short[0]).target == short[1]
 
 
 @pytest.mark.parametrize("focus", [0, FOCUS])
 def test_small_declines_do_not_add_up(toy_translator, focus):
     loop = Loop(toy_translator, memory=Memory(sentences=0))
     loop.feed(toy.pairs(200, toy.OLD, seed=2))
-    held, ledger, serving = loop.adapter.past.lessons(0, 200), GateState(), toy_translator
+    held, state, serving = loop.learner.memory.accepted(0, 200), GateState(), toy_translator
     torch.manual_seed(0)
     drifting = toy_translator.copy()
     for _ in range(40):
         for weight in drifting.network.parameters():
             weight.data *= 0.99
-        trial, models = gate.Trial([], [], held, []), (drifting.copy(), serving, toy_translator)
-        if gate.judge(trial, models, ledger, Gate(), focus).kind == "promoted":
-            serving = models[0]
-    pairs = [(entry.source, entry.target) for entry in held]
+        candidate = drifting.copy()
+        if judged(loop, [candidate, serving, toy_translator], state, focus).kind == "promoted":
+            serving = candidate
+    pairs = [(pair.source, pair.target) for pair in held]
     base, kept, drifted = (
         float(torch.cat([reading.losses for reading in read(model, pairs)]).mean())
         for model in (toy_translator, serving, drifting)
@@ -246,11 +235,11 @@ def test_small_declines_do_not_add_up(toy_translator, focus):
 def test_a_better_candidate_passes_whatever_was_given_up_before(toy_translator):
     loop = Loop(toy_translator, memory=Memory(sentences=0))
     loop.feed(toy.pairs(100, toy.OLD, seed=2))
-    trial, models = gate.Trial([], [], loop.adapter.past.lessons(0, 100), []), []
+    models = []
     for shrunk in (0.81, 0.8):
         models.append(toy_translator.copy())
         models[-1].network.table("output").data *= shrunk
-    verdict = gate.judge(trial, [*models, toy_translator], GateState(slip=0.5), Gate())
+    verdict = judged(loop, [*models, toy_translator], GateState(slip=0.5))
     assert verdict.base_loss < verdict.candidate_loss < verdict.incumbent_loss
     assert verdict.kind == "promoted"
 
@@ -276,7 +265,7 @@ def test_a_stage_discards_sentence_updates(toy_translator):
     both = Loop(toy_translator, stages=STAGES, online=Online(learning_rate=0.01))
     pairs = toy.pairs(30)
     assert alone.feed(pairs, size=1) != both.feed(pairs, size=1)
-    assert len({loop.adapter.learner.model.weights_sha256() for loop in (alone, both)}) == 1
+    assert len({loop.learner.model.weights_sha256() for loop in (alone, both)}) == 1
 
 
 def test_batch_learns_everything_from_the_base(toy_translator):
@@ -285,4 +274,4 @@ def test_batch_learns_everything_from_the_base(toy_translator):
     loop.feed(pairs[30:])
     at_once = Loop(toy_translator, stages=STAGES)
     at_once.feed(pairs)
-    assert loop.adapter.promoted.weights_sha256() == at_once.adapter.promoted.weights_sha256()
+    assert loop.learner.promoted.weights_sha256() == at_once.learner.promoted.weights_sha256()

@@ -1,0 +1,137 @@
+"""The pairs that count at one moment of the log."""
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from streams.sqlite import Database
+
+Span = tuple[int, int]  # ordinals; the end is exclusive
+END = 1 << 50  # after every position and ordinal
+PAGE = 2000  # rows read at a time, at most
+
+
+class Pair(NamedTuple):
+    """A segment that was no duplicate."""
+
+    ordinal: int  # how many pairs came before it
+    position: int  # in the log
+    id: str
+    source: str
+    target: str
+    time: float  # in seconds since 1970
+    live: bool  # sent by someone who expects it back; not history, in which some pairs are wrong
+    revises: int | None  # the position of the pair that it took the place of
+    shown: str | None
+    served: str | None
+    marked_source: str | None  # with inline tags, where the server took some out
+    marked_target: str | None
+
+
+COLUMNS = ", ".join(Pair._fields)
+
+
+def plain(text: str) -> str:
+    """Sources that differ only in their spaces are the same source."""
+    return " ".join(text.split())
+
+
+def hashed(text: str) -> int:
+    """Four bytes. A collision costs one useless look at a row."""
+    return zlib.crc32(text.encode()) - (1 << 31)
+
+
+@dataclass(frozen=True)
+class View:
+    """A pair counts if it lies in the spans, and was neither revised there nor retracted."""
+
+    db: Database
+    spans: tuple[Span, ...]  # oldest first; a roll-back leaves a gap
+    position: int  # retractions and changes of the glossary count up to here
+
+    @property
+    def end(self) -> int:
+        return self.spans[-1][1] if self.spans else 0
+
+    def count(self) -> int:
+        doubtful = """SELECT ordinal FROM pairs WHERE id IN (SELECT id FROM retractions) UNION
+            SELECT ordinal FROM pairs WHERE position IN
+                (SELECT revises FROM pairs WHERE revises NOT NULL)"""
+        ordinals = [ordinal for (ordinal,) in self.db.rows(doubtful) if ordinal in self]
+        return (
+            sum(end - start for start, end in self.spans) - len(ordinals) + len(self.at(ordinals))
+        )
+
+    def __contains__(self, ordinal: int) -> bool:
+        return any(start <= ordinal < end for start, end in self.spans)
+
+    def within(self, *spans: Span) -> "View":
+        """As if no other pairs had come."""
+        cuts = ((max(a, start), min(b, end)) for a, b in self.spans for start, end in spans)
+        return replace(self, spans=tuple(cut for cut in cuts if cut[0] < cut[1]))
+
+    def pairs(self, start: int = 0, end: int = END) -> Iterator[Pair]:
+        """Those with ordinals in a range, oldest first."""
+        for first, last in self.within((start, end)).spans:
+            for page in range(first, last, PAGE):
+                yield from self._counting(
+                    "ordinal >= ? AND ordinal < ?", page, min(page + PAGE, last)
+                )
+
+    def at(self, ordinals: Sequence[int]) -> list[Pair]:
+        """In the order given."""
+        among = "ordinal IN (SELECT value FROM json_each(?))"
+        found = {pair.ordinal: pair for pair in self._counting(among, json.dumps(ordinals))}
+        return [found[ordinal] for ordinal in ordinals if ordinal in found]
+
+    def with_id(self, segment_id: str) -> Pair | None:
+        return next(self._newest("id", segment_id), None)
+
+    def with_source(self, source: str) -> Iterator[Pair]:
+        """Newest first."""
+        source = plain(source)
+        return (p for p in self._newest("hash", hashed(source)) if plain(p.source) == source)
+
+    @cached_property
+    def has_live(self) -> bool:
+        return bool(
+            self.db.rows("SELECT 1 FROM pairs WHERE live AND ordinal < ? LIMIT 1", self.end)
+        )
+
+    @property
+    def glossary(self) -> dict[str, list[str]]:
+        """Each term's translations. A roll-back leaves them as they are."""
+        query = "SELECT terms FROM glossaries WHERE position < ? ORDER BY position"
+        changes = (json.loads(terms) for (terms,) in self.db.rows(query, self.position))
+        terms = {term: wanted for change in changes for term, wanted in change.items()}
+        return {term: wanted for term, wanted in terms.items() if wanted}
+
+    @property
+    def glossary_changed(self) -> int | None:
+        """The position of its last change, by which to cache what is made of it."""
+        query = "SELECT max(position) FROM glossaries WHERE position < ?"
+        return self.db.value(query, self.position)
+
+    def _newest(self, column: str, value: object) -> Iterator[Pair]:
+        """In growing pages: a formula may have come thousands of times, and one is often enough."""
+        query = (
+            f"SELECT ordinal FROM pairs WHERE {column} = ? AND ordinal < ? ORDER BY 1 DESC LIMIT ?"
+        )
+        before, size = self.end, 1
+        while ordinals := [row[0] for row in self.db.rows(query, value, before, size)]:
+            yield from self.at(ordinals)
+            before, size = ordinals[-1], min(8 * size, PAGE)
+
+    def _counting(self, condition: str, *values: object) -> Iterator[Pair]:
+        query = f"""
+            SELECT {COLUMNS}, (SELECT group_concat(ordinal) FROM pairs WHERE revises = p.position)
+            FROM pairs AS p WHERE {condition} AND NOT EXISTS (
+                SELECT 1 FROM retractions WHERE id = p.id AND position > p.position AND position < ?
+            ) ORDER BY ordinal"""
+        for *row, revisions in self.db.rows(query, *values, self.position):
+            revised = revisions and any(int(each) in self for each in revisions.split(","))
+            if row[0] in self and not revised:
+                yield Pair._make(row)

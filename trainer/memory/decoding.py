@@ -1,0 +1,95 @@
+"""A model and its memory together: decoding with it, and scoring given targets with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from trainer.forced import ForcedPass
+from trainer.learning.filters import is_wild
+from trainer.memory.keys import Keys
+from trainer.memory.mixer import Mixer
+from trainer.memory.neighbours import Neighbours
+from trainer.memory.processor import MemoryProcessor
+from trainer.memory.recall import Recall, recall
+from trainer.memory.view import MemoryView
+from trainer.model import Model
+from trainer.settings import Decoding, Memory
+from trainer.text.words import words
+
+AT_ONCE = {"cpu": 100, "cuda": 250}  # sources; each holds a few megabytes of keys
+
+
+@dataclass
+class MemoryDecoder:
+    model: Model
+    base: Model
+    mixer: Mixer
+    keys: Keys
+    settings: Memory
+    usual_novelty: float  # a source with more may be foreign
+
+    def recall(self, source: str, view: MemoryView) -> Recall:
+        return recall(source, view, self.settings)
+
+    @torch.no_grad()
+    def neighbours(self, recalls: Sequence[Recall]) -> Neighbours:
+        ranked = sorted(
+            (each for r in recalls for each in enumerate(r.matches)), key=lambda x: x[0]
+        )
+        sentences = list({match.sentence.number: match.sentence for _, match in ranked}.values())
+        keys = dict(zip(sentences, self.keys.of(sentences), strict=True))
+        return Neighbours(
+            self.model, [r.source for r in recalls], [r.matches for r in recalls], keys
+        )
+
+    def translate(self, recalls: Sequence[Recall], decoding: Decoding) -> list[str]:
+        # Nothing was learned about foreign text, and adapting can only have cost the model there.
+        foreign = [i for i, each in enumerate(recalls) if each.is_foreign(self.usual_novelty)]
+        by_base = self.base.translate_parts([recalls[i].source for i in foreign], decoding)
+        outputs = dict(zip(foreign, by_base, strict=True))
+        for batch in self.batches(
+            recalls, [i for i, r in enumerate(recalls) if r.taught or i not in outputs]
+        ):
+            for i, output in zip(
+                batch, self._decode([recalls[i] for i in batch], decoding), strict=True
+            ):
+                # A live edit takes foreign text from the base only where its own words show.
+                if i not in outputs or recalls[i].taught & {*words(output)} - {*words(outputs[i])}:
+                    outputs[i] = output
+        return [outputs[i] for i in range(len(recalls))]
+
+    @torch.no_grad()
+    def rescored(
+        self, recalls: Sequence[Recall], targets: Sequence[str], passes: Sequence[ForcedPass | None]
+    ) -> list[ForcedPass | None]:
+        """The model's own passes, with the losses and errors that it has beside the memory."""
+        rescored = list(passes)
+        own = {i: each for i, each in enumerate(passes) if each and recalls[i].matches}
+        for batch in self.batches(recalls, list(own)):
+            cases = [(at, targets[i], own[i].view) for at, i in enumerate(batch)]
+            along = self.neighbours([recalls[i] for i in batch]).along(cases)
+            for i, (evidence, labels) in zip(batch, along, strict=True):
+                losses, errors = self.mixer.token_losses(evidence, labels, own[i].losses)
+                rescored[i] = own[i]._replace(losses=losses, errors=errors)
+        return rescored
+
+    def batches(self, recalls: Sequence[Recall], chosen: list[int]) -> list[list[int]]:
+        """Sources of like length go together, since a batch takes as long as its longest."""
+        order = sorted(chosen, key=lambda i: len(recalls[i].source))
+        size = AT_ONCE[self.model.network.device.type]
+        return [order[first : first + size] for first in range(0, len(order), size)]
+
+    @torch.no_grad()
+    def _decode(self, recalls: list[Recall], decoding: Decoding) -> list[str]:
+        model, sources = self.model, [each.source for each in recalls]
+        if not any(each.matches for each in recalls):
+            return model.translate_parts(sources, decoding)
+        sizes = [each.view.age(0) for each in recalls]
+        processor = MemoryProcessor(self.neighbours(recalls), self.mixer, sizes)
+        outputs = model.translate_parts(sources, decoding, processor)
+        # Led to words that it would never say, a model can lose its place, and ramble or stop.
+        lost = [i for i, text in enumerate(sources) if is_wild(model, text, outputs[i], 2)]
+        alone = model.translate_parts([sources[i] for i in lost], decoding)
+        again = dict(zip(lost, alone, strict=True))
+        return [again.get(i, output) for i, output in enumerate(outputs)]
