@@ -113,24 +113,26 @@ def prepare(folder, options, size):
 
 
 def bare_loop(model, strategy, stage, size):
-    from trainer.memory.store import Store
-
     from keepup.run import models
     from keepup.run.settings import validated
     from producers.replay import Selection
-    from trainer.learner import Learner, Lesson
+    from streams.interpreter import Interpreter
+    from streams.segments import Segment
+    from trainer.learner import Learner
 
     settings = validated({"pair": "en-fr", "model": model, "strategy": strategy, "stage": stage})
-    adapter = Learner(models.placed(models.named_model(settings), settings), settings.plan, Store())
+    base, interpreter = models.placed(models.named_model(settings), settings), Interpreter()
+    learner = Learner(base, settings.plan, interpreter)
     rows = Selection([Path("a.tsv")], limit=int(size)).rows(PAIR)
-    while whole := [Lesson(r.id, r.source, r.target) for r in islice(rows, settings.stage)]:
+    while whole := [
+        Segment(source=r.source, target=r.target) for r in islice(rows, settings.stage)
+    ]:
         step = settings.rule.updates or len(whole)
         for first in range(0, len(whole), step):
-            sources = [lesson.source for lesson in whole[first : first + step]]
-            frozen = dict(zip(sources, adapter.frozen(sources), strict=True))
-            adapter.translate(whole[first : first + step], lambda t, f=frozen: [*map(f.get, t)])
-            adapter.update()
-        adapter.consolidate()
+            interpreter.take(whole[first : first + step])
+            learner.translate()
+            learner.update()
+        learner.consolidate()
 
 
 def commands(model, stage, size):

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 from sacrebleu.metrics import BLEU
-from trainer.memory.store import grams, words
 
 from streams.evaluations import Scored
+from trainer.text.words import grams, words
 
 BLOCK, DRAWS = 50, 1000  # neighbouring sentences share a topic, so they are drawn together
 FEWEST_USES, CONSISTENT = 5, 0.8  # of a term that is found in the references

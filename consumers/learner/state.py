@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from consumers.errors import RunError
 from streams.cutting import Rule
 from streams.evaluations import Claim, Counts, Progress
+from trainer.learning import strategies
 from trainer.learning.state import LearnerStates
 from trainer.settings import Parts, Precision
 
@@ -77,8 +78,11 @@ def refuse_changes(was: Claim, now: Claim) -> None:
         )
     if was.base_sha256 != now.base_sha256:
         raise RunError("model: not the base model that this run began with; use a new --run")
-    # Read as today's settings, so that one which a later release added must keep its default.
-    before, after = (_flat(Plan(**c.settings).model_dump(mode="json")) for c in (was, now))
+    before, after = _flat(was.settings), _flat(now.settings)
+    # A setting that the run began without must keep its default.
+    sections = {name: part for name, part in strategies.PARTS.items() if was.settings.get(name)}
+    usual = {name: part.model_copy(update={"enabled": True}) for name, part in sections.items()}
+    before = _flat(strategies.parts("frozen", **usual).model_dump(mode="json")) | before
     del before["pace"], after["pace"]  # no setting, but a default that a release may change
     for key in sorted(before | after, key=lambda key: key != "strategy"):  # it explains the rest
         if before.get(key) != after.get(key):

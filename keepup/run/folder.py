@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from consumers.errors import RunError
 from consumers.files import written_aside
 from consumers.learner.checkpoints import Checkpoints
-from keepup.run.settings import Values, merged, validated
+from keepup.run.settings import Values, merged, resumed, validated
 from streams.connection import Connection
 from streams.evaluations import Progress
 from streams.interpreter import Interpreter
@@ -49,7 +49,7 @@ class Run:
         if must_exist and not self._file.exists():
             raise RunError(f"{folder}: not a run folder; `keepup replay` makes one")
         self._stored = self._read()
-        self.settings = validated(merged(self._stored.get("settings", {}), given))
+        self.settings = resumed(self._stored.get("settings", {}), given)
         plain_name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder.resolve().name).strip("._-")
         self.stream = self.settings.stream or plain_name[:100] or "run"
         self.base_folder, self.key_file = folder / "base", folder / "keys.sqlite"

@@ -1,7 +1,6 @@
 """`keepup serve`: every check first, then the server, with the other roles as its children."""
 
 import logging
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -31,8 +30,6 @@ def serve(run: Run, web: Web, port: int, watched: Path | None) -> None:
     """Runs until it is stopped."""
     if watched and not watched.is_dir():
         raise RunError(f"--watch {watched}: no such folder")
-    # Before torch loads. A thread that spins while it waits takes a core from the other process.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     sys.setswitchinterval(0.001)  # an edit crosses threads several times, and waits at each
     service = Service(run)
     app = build(service, web)

@@ -2,12 +2,13 @@
 
 import pytest
 import torch
-from trainer.memory.store import Store
 
+from streams.interpreter import Interpreter
+from streams.segments import Segment
 from tests.support import oracles, toy
 from tests.trainer.test_opennmt import ARCHITECTURES, TO_FRENCH, load
 from trainer import formats
-from trainer.learner import Learner, Lesson
+from trainer.learner import Learner
 from trainer.learning.updates import Updater
 from trainer.settings import Decoding, Gate, Memory, Online, Parts, Stages
 
@@ -61,12 +62,13 @@ def test_in_bf16_the_seed_alone_decides_the_weights(on_cpu):
 def test_hybrid_learns_the_toy_task(toy_translator, precision, online):
     stages = Stages(learning_rate=2e-3, epochs=2, batch_tokens=100)
     parts = Parts(memory=Memory(), stages=stages, gate=Gate(), online=online)
-    adapter = Learner(toy_translator.place("cuda", precision), parts, Store())
+    learner = Learner(toy_translator.place("cuda", precision), parts, Interpreter())
     sources, targets = map(list, zip(*toy.pairs(60, seed=9), strict=True))
-    before = sum(map(str.__eq__, adapter.serve(sources), targets))
-    lessons = [Lesson(str(index), *pair) for index, pair in enumerate(toy.pairs(400))]
-    for first in range(0, len(lessons), 200):
-        adapter.translate(lessons[first : first + 200])
-        adapter.update()
-        assert adapter.consolidate()[1].kind == "promoted"
-    assert before < 15 and sum(map(str.__eq__, adapter.serve(sources), targets)) > 40
+    before = sum(map(str.__eq__, learner.serve(sources), targets))
+    segments = [Segment(source=source, target=target) for source, target in toy.pairs(400)]
+    for first in range(0, len(segments), 200):
+        learner.interpreter.take(segments[first : first + 200])
+        learner.translate()
+        learner.update()
+        assert learner.consolidate()[1].kind == "promoted"
+    assert before < 15 and sum(map(str.__eq__, learner.serve(sources), targets)) > 40
