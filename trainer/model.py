@@ -44,6 +44,7 @@ class Model:
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
         quantised.drop_twin(self.network)
+        hardware.keep_few_kernels()
         hardware.keep_freed_memory()
         self.network.to(hardware.choose_device(device))
         self.bf16 = hardware.uses_bf16(self.network.device, precision)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -36,6 +39,7 @@ def test_a_cpus_shortcuts_give_the_plain_gradient(toy_translator, monkeypatch, l
     monkeypatch.setattr("trainer.learning.loss.CHUNK", 50)
     fast, fast_gradient = gradient_step(toy_translator, PAIRS, **loss)
     monkeypatch.setattr(sparse, "pays", lambda x: False)
+    monkeypatch.setattr("trainer.learning.loss.is_sparse", lambda x: False)
     plain, gradient = gradient_step(toy_translator, PAIRS, **loss)
     assert fast.loss == pytest.approx(plain.loss, rel=1e-5)
     assert (fast_gradient - gradient).norm() < 1e-3 * gradient.norm()
@@ -158,6 +162,26 @@ def test_in_bf16_a_tiny_rate_still_moves_the_fp32_weights(toy_translator, device
     )
     assert {weight.dtype for weight in toy_translator.network.parameters()} == {torch.float32}
     assert distance(toy_translator, before) == pytest.approx(3e-6, 0.1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_memory_levels_off_though_every_batch_has_a_new_shape(toy_model):
+    script = """
+import os, sys
+from tests.support import toy
+from trainer import formats
+from trainer.learning.updates import Updater
+from trainer.settings import Stages
+
+model = formats.load(sys.argv[1], ("en", "fr")).place("cpu", "bf16")
+for count in range(90, 10, -1):
+    Updater(model).learn_stage(toy.pairs(count, toy.OLD), Stages(epochs=1))
+    print(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20)
+"""
+    # In a process of its own, since oneDNN reads its limits only once.
+    printed = subprocess.check_output([sys.executable, "-c", script, toy_model])
+    megabytes = [int(line) for line in printed.split()]
+    assert megabytes[-1] - megabytes[10] < 10
 
 
 def test_batches_keep_to_their_budget():

@@ -1,6 +1,7 @@
-"""Choosing a device and a precision."""
+"""Choosing a device and a precision, and keeping a CPU's memory in hand."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -28,6 +29,16 @@ def uses_bf16(device: torch.device, precision: Precision) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_few_kernels() -> None:
+    """oneDNN compiles a kernel for each shape, and nearly every batch has shapes of its own.
+
+    It and torch would each keep 1,024, scattered over the heap, where they stop freed tensors from
+    merging into room for new ones. Both read their limit when they first multiply.
+    """
+    for limit in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(limit, "32")  # a pass uses about a dozen
 
 
 def keep_freed_memory() -> None:

@@ -188,6 +188,11 @@ class Attention(nn.Module):
             mixed = weights @ values + torch.einsum("bhqk,bqkd->bhqd", weights, offsets)
         elif mask.visible is not None:
             mixed = sparse.attention(mask.visible, queries * scale, keys, values, bias)
+        elif queries.is_cpu and queries.requires_grad:
+            # In bf16, oneDNN would compile and keep kernels for every length of sentence.
+            with torch.autocast("cpu", enabled=False):
+                wide = [x.float() for x in (queries, keys, values, bias)]
+                mixed = F.scaled_dot_product_attention(*wide, dropout, scale=scale)
         else:
             mixed = F.scaled_dot_product_attention(
                 queries, keys, values, bias, dropout, scale=scale

@@ -20,6 +20,11 @@ def focused(losses: Tensor, focus: float) -> Tensor:
     return -torch.expm1(-focus * losses) / focus if focus else losses
 
 
+def is_sparse(states: Tensor) -> bool:
+    """In bf16 too, since the dense gradient holds several copies of all the logits at once."""
+    return states.is_cpu
+
+
 def cross_entropy(
     model: Transformer, states: Tensor, labels: Tensor, smoothing: float, focus: float
 ) -> Tensor:
@@ -27,7 +32,7 @@ def cross_entropy(
 
     In the gradient alone, each token weighs its label's probability to the power of `focus`.
     """
-    if sparse.pays(states):
+    if is_sparse(states):
         wanted = labels != NONE
         return _with_sparse_gradient(model, states[wanted], labels[wanted], smoothing, focus)
     table: Tensor = model.table("output")
@@ -61,7 +66,7 @@ def _with_sparse_gradient(
     cells, likely, by_token, weights = [], [], [], []
     with torch.no_grad():
         for first in range(0, len(states), CHUNK):
-            logits = model.logits(states[first : first + CHUNK])
+            logits = model.logits(states[first : first + CHUNK]).float()
             wanted = labels[first : first + CHUNK, None]
             chosen, top = logits.gather(1, wanted), logits.amax(1, keepdim=True)
             aimed = chosen.lerp(logits.mean(1, keepdim=True), smoothing) if smoothing else chosen
