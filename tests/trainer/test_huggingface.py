@@ -1,5 +1,6 @@
 """T5 and Marian in and out, with Transformers as the oracle."""
 
+import json
 from functools import partial
 
 import pytest
@@ -62,6 +63,29 @@ def test_marian_opens_from_a_bin_file_and_refuses_what_it_cannot_do(tmp_path):
         formats.load(str(tmp_path), ("fr", "en"))
     with pytest.raises(ModelError, match="--huggingface"):
         opennmt.save(model, tmp_path / "out.pt")
+
+
+def test_marian_is_held_to_its_languages_however_it_names_them(tmp_path):
+    folder = oracles.marian_folder(tmp_path)
+
+    def load(own, pair):
+        names = dict(zip(("source_lang", "target_lang"), own.split(), strict=True))
+        (folder / "tokenizer_config.json").write_text(json.dumps(names))
+        return formats.load(str(folder), tuple(pair.split()))
+
+    for own, pair in [("eng fra", "fr en"), ("eng deu", "en fr"), ("en swc", "en fr")]:
+        with pytest.raises(ModelError, match=f"translates {own.replace(' ', '-')}, not"):
+            load(own, pair)
+    for own in ("eng fra", "eng roa", "en ROMANCE", "mul fr", "eng fra+ita"):
+        assert load(own, "en fr").source.prefix == []
+    assert load("cmn no", "zh nb").origin.pair == ("zh", "nb")
+
+    pieces = list(json.loads((folder / "vocab.json").read_text()))
+    pieces[5:9] = ">>fra<<", ">>frp<<", ">>srp_Latn<<", ">>srp_Cyrl<<"
+    (folder / "vocab.json").write_text(json.dumps({p: index for index, p in enumerate(pieces)}))
+    assert load("eng mul", "en fr").source.prefix == [">>fra<<"]
+    with pytest.raises(ModelError, match=r"set loading\.source_prefix"):
+        load("eng mul", "en sr")
 
 
 def test_t5_small_agrees_with_transformers_and_with_opennmt(tmp_path):

@@ -148,6 +148,13 @@ def test_unknown_words_and_characters_survive_a_round_trip(text, tmp_path):
     assert not {model.target.pieces[i] for i in ids} & set(model.target.reserved)
 
 
+def test_a_rotary_checkpoint_from_before_the_option_interleaves(tmp_path):
+    path = opennmt_checkpoint(tmp_path, **ARCHITECTURES["rotary-interleaved"])
+    oracle = opennmt_model(path)
+    edit(path, lambda checkpoint: delattr(checkpoint["opt"], "rotary_interleave"))
+    oracles.assert_same_logits(load(path), partial(opennmt_logits, oracle))
+
+
 def test_nllb_needs_its_languages_named(tmp_path):
     path = opennmt_checkpoint(tmp_path, **NLLB)
     with pytest.raises(ModelError, match=r"loading\.target_prefix"):
@@ -166,6 +173,7 @@ def test_the_tools_of_opennmt_and_ctranslate2_accept_an_export(toy_translator, t
     ours = toy_translator.translate(sources)
     assert oracles.onmt_translate(config, sources) == ours
 
+    # True is the command's --unsafe_deserialization.
     ctranslate2.converters.OpenNMTPyConverter(str(tmp_path / "out.pt"), True).convert(
         str(tmp_path / "ct2")
     )

@@ -4,6 +4,9 @@ import copy
 from pathlib import Path
 from typing import Any
 
+from langcodes import Language, tag_is_valid
+from langcodes.registry_parser import parse_registry
+
 from trainer.engine.architecture import Activation, Architecture
 from trainer.engine.positions import sinusoids
 from trainer.engine.transformer import Transformer, Weights
@@ -44,8 +47,7 @@ def vocabularies(
 ) -> tuple[Vocabulary, Vocabulary]:
     config, text = files["config.json"], files.get("tokenizer_config.json", {})
     own = [text.get("source_lang") or "", text.get("target_lang") or ""]
-    # Longer codes name groups of languages, such as "roa", and say nothing that we can check.
-    if any(len(code) == 2 and code != asked for code, asked in zip(own, pair, strict=True)):
+    if not all(map(_may_cover, own, pair)):
         raise ModelError(f"{name} translates {'-'.join(own)}, not {'-'.join(pair)}")
 
     def side(model: str, vocabulary: str) -> Vocabulary:
@@ -65,6 +67,8 @@ def vocabularies(
         source.prefix = options.source_prefix.split()
     elif f">>{pair[1]}<<" in languages:
         source.prefix = [f">>{pair[1]}<<"]
+    elif len(fitting := [p for p in languages if _language(p[2:-2]) == _language(pair[1])]) == 1:
+        source.prefix = fitting
     elif languages:
         choices = " ".join(languages[:12])
         raise ModelError(f"{name}: set loading.source_prefix to a language token: {choices}")
@@ -122,6 +126,22 @@ def export(model: Model) -> tuple[Weights, dict[str, Any]]:
 
 def _names(arch: Architecture) -> Rules:
     return [(r"tables\.source", "model.shared.weight"), *NAMES] if arch.share_embeddings else NAMES
+
+
+def _language(code: str) -> str:
+    """`fr` for fr, fra, fre and fra_Latn. A code that no standard has stays as it is."""
+    return (tag_is_valid(code) and Language.get(code).language) or code
+
+
+def _may_cover(own: str, asked: str) -> bool:
+    """A model may be named after a group, such as "roa" or "ROMANCE", which we can't check."""
+    own, asked = _language(own), _language(asked)
+    registry = {entry["Subtag"]: entry for entry in parse_registry() if entry["Type"] == "language"}
+    if own not in registry or registry[own].get("Scope") in ("collection", "special"):
+        return True
+    # Mandarin (cmn) is a kind of Chinese (zh), and either may be asked for by the other's name.
+    wider = [registry.get(code, {}).get("Macrolanguage") for code in (own, asked)]
+    return own == asked or asked == wider[0] or own == wider[1]
 
 
 def _is_language(piece: str) -> bool:

@@ -175,6 +175,8 @@ def _architecture(opt: dict[str, Any], weights: Weights) -> Architecture:
     positions: Positions = "relative" if distance > 0 else "rotary" if distance else "none"
     if same["buckets"]:
         positions = "buckets"
+    if positions == "rotary" and "rotary_interleave" not in opt:  # up to 3.4.3 it always did
+        same["rotary_interleaved"] = True
     if opt.get("position_encoding"):  # the stored table counts, whatever formula made it
         positions, distance = "absolute", len(weights[their_name("encoder.sinusoids", NAMES)])
     activation, gated = ACTIVATIONS[opt.get("pos_ffn_activation_fn", "relu")]
