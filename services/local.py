@@ -105,6 +105,7 @@ class Kafka(Service):
         super().__init__(folder, port)
         self.address = f"127.0.0.1:{port}"
         controller = f"127.0.0.1:{9093 if port == 9092 else free_port()}"
+        self.cluster = base64.urlsafe_b64encode(b"k" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
         self.format_options: list[str] = []
         self.settings = {
             "process.roles": "broker,controller",
@@ -138,8 +139,7 @@ class Kafka(Service):
         java = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         java += ["-cp", f"{self._jars()}/*"]
         if not (self.folder / "data" / "meta.properties").exists():
-            cluster = base64.urlsafe_b64encode(b"k" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-            tool = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", file]
+            tool = ["kafka.tools.StorageTool", "format", "-t", self.cluster, "-c", file]
             _run([*java, *tool, *self.format_options])
         return [*java, "kafka.Kafka", file]
 

@@ -10,26 +10,16 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
-from kafka.admin import ConfigResource
 from kafka.structs import OffsetAndMetadata
 
 from streams.connection import Connection
 from streams.errors import StreamError
+from streams.kafka_topics import LARGEST_RECORD, prepare
 from streams.log import TOPICS, Entry, Record, Topic
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-LARGEST_RECORD = 32 << 20  # far above any fit segment, so that an unfit one is shown, not lost
-TOPIC_SETTINGS = {
-    "retention.ms": "-1",  # the log is the truth, and is kept
-    "retention.bytes": "-1",
-    "cleanup.policy": "delete",  # that is, no compaction
-    "flush.messages": "1",  # a lone broker has no replica to fall back on
-    "message.timestamp.type": "LogAppendTime",  # a clock that senders can't set
-    "compression.type": "uncompressed",  # whatever a sender used, our clients can read it
-    "max.message.bytes": str(LARGEST_RECORD),
-}
 ANSWER_WITHIN_MS = 3000  # after this we say that the broker is away
 CHECK_EVERY = 2.0  # seconds between checks that the topics are still the same ones
 
@@ -47,7 +37,7 @@ class KafkaLog:
         }
         self._readers: dict[Topic, _Reader] = {}
         if create:
-            self._retry(self._prepare_topics)
+            self._retry(lambda: prepare(self._admin, [connection.topic(t) for t in TOPICS]))
         self.identity = self._retry(self._identify)
         self._checked = time.monotonic()
 
@@ -132,21 +122,6 @@ class KafkaLog:
         records = self._retry(lambda: reader.take(start, end, timeout))
         self.check()
         return records
-
-    def _prepare_topics(self) -> None:
-        names = [self.connection.topic(topic) for topic in TOPICS]
-        known = self._admin.describe_topics(names)
-        for name in [topic["name"] for topic in known if topic["error_code"]]:
-            with suppress(errors.TopicAlreadyExistsError):  # another role was quicker
-                self._admin.create_topics({name: {"num_partitions": 1, "configs": TOPIC_SETTINGS}})
-        self._admin.wait_for_topics(names)
-        # A sender that came first may have had the broker make a topic, with a week's retention.
-        found = self._admin.describe_configs([ConfigResource("topic", name) for name in names])
-        for name, settings in found["topic"].items():
-            if any(settings.get(k, {}).get("value") != v for k, v in TOPIC_SETTINGS.items()):
-                answer = self._admin.alter_configs([ConfigResource("topic", name, TOPIC_SETTINGS)])
-                if answer["topic"][name] != "OK":
-                    raise StreamError(f"{name}: can't set its retention: {answer['topic'][name]}")
 
     def _identify(self) -> str:
         topics = self._admin.describe_topics([self.connection.topic(topic) for topic in TOPICS])
