@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention as attention
 
 from trainer.engine import sparse
 from trainer.engine.architecture import Architecture
@@ -190,13 +191,11 @@ class Attention(nn.Module):
             mixed = sparse.attention(mask.visible, queries * scale, keys, values, bias)
         elif queries.is_cpu and queries.requires_grad:
             # In bf16, oneDNN would compile and keep kernels for every length of sentence.
+            queries, keys, values, bias = (x.float() for x in (queries, keys, values, bias))
             with torch.autocast("cpu", enabled=False):
-                wide = [x.float() for x in (queries, keys, values, bias)]
-                mixed = F.scaled_dot_product_attention(*wide, dropout, scale=scale)
+                mixed = attention(queries, keys, values, bias, dropout, scale=scale)
         else:
-            mixed = F.scaled_dot_product_attention(
-                queries, keys, values, bias, dropout, scale=scale
-            )
+            mixed = attention(queries, keys, values, bias, dropout, scale=scale)
         return self.outward(mask.grid.unpad(mixed.transpose(1, 2)))[0]
 
 
