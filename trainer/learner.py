@@ -225,8 +225,8 @@ class Learner:
         return Keys(reader, weights, self.parts.memory, self._key_file, writes=True)
 
     def _serve(self, model: Model) -> None:
-        if self.parts.online:  # its weights will change too often for narrow copies to pay
-            model = replace(model.copy(), narrow=False)
+        if self.parts.online:  # its weights will change too often for quantised copies to pay
+            model = replace(model.copy(), quantised=False)
         self.updater = Updater(model)
 
     def _new_version(self) -> None:

@@ -40,7 +40,7 @@ class Model:
     target: Vocabulary
     origin: Origin
     bf16: bool = False
-    narrow: bool = False  # decodes with a quantised twin, which takes a moment to make
+    quantised: bool = False  # decodes with a quantised twin, which takes a moment to make
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
         quantised.drop_twin(self.network)
@@ -49,7 +49,7 @@ class Model:
         self.network.to(hardware.choose_device(device))
         self.bf16 = hardware.uses_bf16(self.network.device, precision)
         pays = self.network.device.type == "cpu" and self.network.arch.width >= quantised.NARROWEST
-        self.narrow = precision == "auto" and pays and quantised.AVAILABLE
+        self.quantised = precision == "auto" and pays and quantised.AVAILABLE
         return self
 
     def copy(self) -> Self:
@@ -64,8 +64,8 @@ class Model:
     @contextmanager
     def inference(self) -> Iterator[Transformer]:
         """Gives the network to run. Threads may do so together, while nothing trains it."""
-        network = quantised.twin(self.network) if self.narrow else self.network
-        bf16 = self.bf16 and not self.narrow
+        network = quantised.twin(self.network) if self.quantised else self.network
+        bf16 = self.bf16 and not self.quantised
         # Inference mode would keep autocast from caching its bf16 copies of the weights.
         with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
             yield network

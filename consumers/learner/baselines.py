@@ -17,7 +17,7 @@ class Baselines:
         """`name` tells this base from any other."""
         self._translator, self._db = Translator(base, decoding), file and Database(file)
         self._prefix = (
-            f"{TEXT_RULES} {name} {base.bf16} {base.narrow} {decoding.model_dump_json()} "
+            f"{TEXT_RULES} {name} {base.bf16} {base.quantised} {decoding.model_dump_json()} "
         )
         self.seconds = 0.0  # spent so far
         if self._db:

@@ -63,7 +63,7 @@ def models(checkpoint: Checkpoint, base: Model, at_hand: Mapping[str | None, Mod
     for role, digest in _stored(checkpoint).items():
         if digest not in found:
             loaded = model(checkpoint, role).place(str(base.network.device))
-            found[digest] = replace(loaded, bf16=base.bf16, narrow=base.narrow)
+            found[digest] = replace(loaded, bf16=base.bf16, quantised=base.quantised)
     serving = found[state.weights]
     return Models(
         serving, found.get(f"{PROMOTED}{state.weights}", serving), found[state.learner.now.reader]

@@ -149,7 +149,7 @@ class Sweep:
         """The mean BLEU of a sentence once the base has learned it, and nothing else."""
         count, found = min(settings.sweep.singles, len(self.pairs)), []
         for pair in random.Random(settings.seed).sample(self.pairs, count):
-            model = replace(self.base.copy(), narrow=False)
+            model = replace(self.base.copy(), quantised=False)
             Updater(model).learn_sentence(pair, settings.online, settings.seed)
             output = translations(model, [pair], settings)
             found.append(scores(output, [pair], settings)["bleu"])

@@ -96,7 +96,7 @@ def test_threads_decode_and_read_with_one_model_at_once(toy_translator, twin):
         start.wait()
         return [work(shared, pairs) for _ in range(3)]
 
-    shared, start = replace(toy_translator, narrow=twin), threading.Barrier(4)
+    shared, start = replace(toy_translator, quantised=twin), threading.Barrier(4)
     shares = [PAIRS[:1], PAIRS[1:3], PAIRS[3:], PAIRS]
     expected = [[work(shared.copy(), pairs)] * 3 for pairs in shares]
     with ThreadPoolExecutor(4) as pool:
