@@ -4,28 +4,33 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
 from functools import partial
-from itertools import count, groupby, repeat, zip_longest
+from itertools import chain, count, groupby, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from producers import times
-from producers.cat.files import CAT_SUFFIXES, cat_units
+from producers.aligned import aligned_cells, in_order, named_sides, subtitle_units
+from producers.cat.files import CAT_SUFFIXES, OTHER_READERS, cat_units
 from producers.errors import InputError, logger
 from producers.hansard.sittings import LANGUAGES, Edition, Splitter, edition_of, sitting_units
-from producers.languages import Pair, is_known, language
-from producers.opening import suffix_of
-from producers.tables.cells import Cells, json_cells, table_cells, text_lines
+from producers.kinds import SHEETS, kind_of
+from producers.languages import Pair
+from producers.tables.cells import (
+    Cells,
+    Table,
+    json_cells,
+    table_cells,
+    tables,
+    text_table,
+    with_two_columns,
+)
+from producers.tables.delimited import HEADER_WITHIN
+from producers.text import TextFile, text_file
 from producers.units import Unit
 
-READERS = {
-    ".tsv": table_cells,
-    ".tab": table_cells,
-    ".csv": table_cells,
-    ".jsonl": json_cells,
-    ".ndjson": json_cells,
-    ".json": json_cells,
-}
-XML_SUFFIXES = (*CAT_SUFFIXES, ".tbx", ".xml")
+_TABLES = (".tsv", ".tab", ".csv", *SHEETS)
+_JSON = (".jsonl", ".ndjson", ".json")
+_MEMORIES = (*CAT_SUFFIXES, *OTHER_READERS, ".tbx", ".xml")
 MIDNIGHT = time(0)
 # Line, source, target, id, the day's ordinal, time, original language, what was shown and author.
 _Found = tuple[int, str, str, str, int, datetime | None, str | None, str, str]
@@ -62,7 +67,8 @@ def read_rows(paths: Sequence[Path], pair: Pair, split: Splitter = whole) -> Ite
             empty, ordinal = False, next(ordinals)
             # The ordinal tells repeats apart, and the checksum other inputs' rows from these.
             made_id = given_id or f"{ordinal}-{zlib.crc32(source.encode(), day):08x}"
-            yield Row(made_id, moment, source, target, path, line, original, shown, author)
+            fields = made_id, moment, source, target, path, line, original, shown, author
+            yield tuple.__new__(Row, fields)  # quicker than Row(...), which runs Python code
         if empty:
             raise InputError(f"{path}: no sentence pairs")
 
@@ -70,26 +76,61 @@ def read_rows(paths: Sequence[Path], pair: Pair, split: Splitter = whole) -> Ite
 def _sources(
     paths: list[Path], pair: Pair, split: Splitter
 ) -> Iterator[tuple[Path, Iterator[_Found]]]:
-    editions = {path: edition_of(path) for path in paths if suffix_of(path) == ".xml"}
+    kinds = {path: kind_of(path) for path in paths}
+    editions = {path: edition_of(path) for path, kind in kinds.items() if kind == ".xml"}
     while paths:
         path = paths.pop(0)
-        suffix = suffix_of(path)
+        kind = kinds[path]
+        following = kinds[paths[0]] if paths else None
         if edition := editions.get(path):
             partner = _partner(edition, [editions.get(later) for later in paths])
             paths.remove(partner.path)
             english, french = sorted((edition, partner), key=lambda one: one.language)
             yield english.path, _finished(path, sitting_units(english, french, pair, split))
-        elif suffix in XML_SUFFIXES:
+        elif kind in _MEMORIES:
             yield path, _finished(path, cat_units(path, pair))
-        elif suffix in READERS:
-            yield path, _timed(path, partial(READERS[suffix], path, pair))
-        elif not paths or suffix_of(paths[0]) in (*READERS, *XML_SUFFIXES) or _is_table(path, pair):
-            if is_known(language(suffix[1:])):
-                raise InputError(f"{path}: a text file needs its translation as the next file")
-            yield path, _timed(path, partial(table_cells, path, pair))
+        elif kind in _JSON:
+            yield path, _timed(str(path), partial(json_cells, text_file(path, pair), pair))
+        elif kind in _TABLES:
+            yield path, chain.from_iterable(_table(one, pair) for one in tables(path, kind, pair))
+        elif kind == ".srt":
+            if following != ".srt":
+                raise InputError(f"{path}: subtitles need their translation as the next file")
+            files = in_order(text_file(path, pair), text_file(paths.pop(0), pair), pair)
+            yield files[0].path, _finished(files[0].path, subtitle_units(*files))
         else:
-            source, target = _in_order(path, paths.pop(0), pair)
-            yield source, _timed(source, partial(_aligned_cells, source, target))
+            file = text_file(path, pair)
+            partnered = following not in (None, ".srt", *_MEMORIES, *_JSON, *_TABLES)
+            if table := _as_table(file, pair, paths[0] if partnered else None):
+                yield path, _table(table, pair)
+            elif partnered:
+                files = in_order(file, text_file(paths.pop(0), pair), pair)
+                yield files[0].path, _timed(str(path), partial(aligned_cells, *files))
+            else:
+                raise InputError(
+                    f"{path}: a text file needs its translation as the next file, or else a header "
+                    f"that names the columns {pair[0]} and {pair[1]}"
+                )
+
+
+def _table(table: Table, pair: Pair) -> Iterator[_Found]:
+    table = table if table.columns else with_two_columns(table, pair)
+    return _timed(table.place, partial(table_cells, table, pair))
+
+
+def _as_table(file: TextFile, pair: Pair, following: Path | None) -> Table | None:
+    """Spreadsheets save tables as .txt, so a text file may be one, or one side of aligned text."""
+    table = text_table(file, pair)
+    if table.columns:
+        return table
+    if following and set(named_sides(file.path, following, pair)) == set(pair):
+        return None
+    top = [line.strip() for line in islice(file.lines(), HEADER_WITHIN) if line.strip()]
+    # Sentences hold commas, and now and then a semicolon, but seldom one in every line.
+    parted = sum(table.separator in line for line in top)
+    if table.separator == "\t":
+        return table if not top or 2 * parted > len(top) or (parted and not following) else None
+    return table if table.separator == ";" and parted == len(top) > bool(following) else None
 
 
 def _partner(edition: Edition, others: list[Edition | None]) -> Edition:
@@ -122,63 +163,27 @@ def _finished(path: Path, units: Iterator[Unit]) -> Iterator[_Found]:
         logger.warning("%s: %s", path, left_out)
 
 
-def _is_table(path: Path, pair: Pair) -> bool:
-    """Spreadsheets save tab-separated tables as .txt."""
-    try:
-        return bool(next(table_cells(path, pair), None))
-    except InputError:
-        return False
-
-
-def _in_order(first: Path, second: Path, pair: Pair) -> tuple[Path, Path]:
-    """Source first, unless names such as day.fr and day.en.txt say otherwise."""
-    named = []
-    for path in (first, second):
-        stem = path.name.lower().removesuffix(".gz").removesuffix(".txt")
-        labels = (stem.rpartition(".")[2], stem.rpartition("_")[2], stem.rpartition("-")[2])
-        named.append(next((language(x) for x in labels if is_known(language(x))), None))
-    if all(named) and sorted(map(str, named)) != sorted(pair):
-        raise InputError(
-            f"{first} and {second} are {named[0]} and {named[1]}, not {'-'.join(pair)}"
-        )
-    return (second, first) if tuple(named) == pair[::-1] else (first, second)
-
-
-def _aligned_cells(source: Path, target: Path) -> Iterator[Cells]:
-    lines = zip_longest(text_lines(source), text_lines(target))
-    for number, (one, other) in enumerate(lines, 1):
-        if (one is None or other is None) and (one or other).strip():
-            counts = [sum(1 for _ in text_lines(path)) for path in (source, target)]
-            raise InputError(f"{source} has {counts[0]} lines, and {target} has {counts[1]}")
-        yield number, (one or "").strip(), (other or "").strip(), "", "", "", ""
-
-
-def _timed(path: Path, read: Callable[[], Iterator[Cells]]) -> Iterator[_Found]:
+def _timed(place: str, read: Callable[[], Iterator[Cells]]) -> Iterator[_Found]:
     """Each row with its day and time. A day that has no times is spread over a sitting."""
-    day_first: bool | None = None
+    orders: set[str] = set()
     latest: datetime | None = None
     spelled = ""
 
     def moment_of(cells: Cells) -> datetime | None:
-        nonlocal day_first, latest, spelled
+        nonlocal orders, latest, spelled
         # A blank date is the one above it, as in a sheet with merged cells.
         if cells[4] != spelled and cells[4]:
             spelled = cells[4]
+            if not orders and times.needs_order(spelled):
+                orders = times.orders_of(other[4] for other in read())
             try:
-                if day_first is None:
-                    day_first = times.shows_day_first(spelled)
-                if day_first is None and times.is_ambiguous(spelled):
-                    day_first = _day_first(read, spelled)
-                elif times.shows_day_first(spelled) not in (None, day_first):
-                    raise InputError(f"{spelled!r} has day and month in another order than above")
-                latest = times.parse_time(spelled, bool(day_first))
+                latest = times.parse_time(spelled, orders)
             except InputError as error:
-                raise InputError(f"{path}, line {cells[0]}: {error}") from error
+                raise InputError(f"{place}, line {cells[0]}: {error}") from error
         return latest
 
-    rows = (cells for cells in read() if cells[1] or cells[2])
     previous = None
-    for moment, group in groupby(rows, moment_of):
+    for moment, group in groupby(read(), moment_of):
         day = moment.toordinal() if moment else 0
         late_sitting = moment and previous and 0 < (moment - previous).total_seconds() < 5 * 3600
         timed: Iterator[tuple[Cells, datetime | None]]
@@ -190,10 +195,3 @@ def _timed(path: Path, read: Callable[[], Iterator[Cells]]) -> Iterator[_Found]:
         for (line, source, target, given_id, _, shown, author), when in timed:
             yield line, source, target, given_id, day, when, None, shown, author
         previous = moment
-
-
-def _day_first(read: Callable[[], Iterator[Cells]], ambiguous: str) -> bool:
-    for cells in read():
-        if (order := times.shows_day_first(cells[4])) is not None:
-            return order
-    raise InputError(f"{ambiguous!r} may be day first or month first; write dates as 1998-02-13")

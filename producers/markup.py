@@ -1,10 +1,14 @@
 """XML as a stream of elements, in flat memory. Entities are never expanded or fetched."""
 
+import codecs
+import json
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, cast
+from typing import Any, cast
 
 from lxml import etree
 from lxml.etree import _Element as Element
@@ -13,14 +17,30 @@ from producers.errors import InputError, logger
 from producers.opening import opened
 
 XML = "{http://www.w3.org/XML/1998/namespace}"
-_CONTROL = re.compile(rb"&#(?:x0*([0-8bcef]|1[0-9a-f])|0*([0-8]|1[124-9]|2\d|3[01]));", re.I)
-_WORD_HYPHENS = {30: b"-", 31: b""}  # non-breaking, and optional
+_CHUNK = 1 << 15  # bytes parsed at a time
+_PROLOG = 1 << 20  # bytes that may come before the root
+LARGEST_ELEMENT = 64_000_000  # bytes of memory for one unit, or for one tag or comment
+_NODE = 150  # bytes that the parser takes for a tag, an attribute or an entity, roughly
+
+# XML bans control characters, which tools copy from Word, and halves of UTF-16's pairs.
+_BANNED = {*range(0x20), *range(0xD800, 0xE000), 0xFFFE, 0xFFFF} - set(b"\t\n\r")
+_WORD_HYPHENS = {0x1E: b"-", 0x1F: b""}  # non-breaking, and optional
+_CONTROLS = bytes(code for code in range(0x20) if code in _BANNED)
+# A long run of NULs is left for the parser to refuse: that part of the file was never written.
+_RAW = re.compile(rb"[%b]|(?<!\0)\0{1,255}+(?!\0)" % _CONTROLS[1:])
+_NEAR_BANNED = (
+    rb"&#(?i:x0{0,8}(1?[\da-f]|d[89a-f][\da-f]{2}|fff[ef])|0{0,8}([0-3]?\d|5[5-7]\d{3}|6553[45]));"
+)
+_RUN = re.compile(b"%b(?:%b)*+" % (_NEAR_BANNED, _NEAR_BANNED))
 
 
 def root_of(path: Path) -> Element:
     """The first element, for its name and attributes."""
-    with closing(_parse(path, "start", None)) as starts:
-        root = next(starts)
+    with closing(_parse(path, None)) as chunks:
+        events = next((events for events, _ in islice(chunks, _PROLOG // _CHUNK) if events), None)
+    if not events:
+        raise InputError(f"{path}: no XML element in its first megabyte")
+    root = events[0][1]
     declared = root.getroottree().docinfo.internalDTD
     if declared and (entities := declared.entities()):  # type: ignore[attr-defined]
         raise InputError(
@@ -29,24 +49,47 @@ def root_of(path: Path) -> Element:
     return root
 
 
-def elements(path: Path, *names: str) -> Iterator[Element]:
-    """Those of these names, in any namespace, as each ends. What came before it is then dropped."""
-    root_of(path)
-    for element in _parse(path, "end", [f"{{*}}{name}" for name in names]):
-        for entity in element.iter(etree.Entity):
+def elements(path: Path, *names: str, hollow: str = "") -> Iterator[Element]:
+    """Those of these names, in any namespace, as each ends. All else is dropped as it is read.
+
+    Elements named `hollow` come too, but only their attributes can be relied on.
+    """
+    tags = [f"{{*}}{name}" for name in (name_of(root_of(path)), *names, hollow) if name]
+    root: Element | None = None
+    unit: Element | None = None  # the one being read
+    held, names_before = 0, _names_kept()
+    for events, chunk in _parse(path, tags):
+        held += len(chunk)
+        for event, element in events:
+            if root is None:
+                root = element
+            elif element is unit:
+                unit, held = None, 0
+                for entity in element.iter(etree.Entity):
+                    raise InputError(
+                        f"{path}, line {line_of(element)}: {entity.text} is not defined in XML; "
+                        "write the character itself"
+                    )
+                yield element
+            elif event == "end" and name_of(element) == hollow:
+                yield element
+            elif unit is None and name_of(element) in names:
+                unit, held = element, 0
+        if root is not None and _prune(root, unit) and unit is None:
+            held = 0
+        if held:  # a tag, an attribute or an entity takes much more than its spelling
+            held += _NODE * (len(chunk) - len(chunk.translate(None, b"<=&")))
+        if (_names_kept() - names_before) * _NODE > LARGEST_ELEMENT:
+            raise InputError(f"{path}: its names would take over {LARGEST_ELEMENT // 10**6} MB")
+        if held > LARGEST_ELEMENT:
+            place = "" if unit is None else f", line {line_of(unit)}"
             raise InputError(
-                f"{path}, line {line_of(element)}: {entity.text} is not defined in XML; "
-                "write the character itself"
+                f"{path}{place}: one element would take over {LARGEST_ELEMENT // 10**6} MB to read"
             )
-        yield element
-        while (parent := element.getparent()) is not None:
-            while element.getprevious() is not None:
-                del parent[0]
-            element = parent
 
 
 def name_of(element: Element) -> str:
-    """Without its namespace. Comments and processing instructions have none."""
+    """Without its namespace. An entity has none."""
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
@@ -54,43 +97,115 @@ def line_of(element: Element) -> int:
     return cast(int, element.sourceline)
 
 
-class _Mended:
-    """A file without the control characters that Trados copies from Word, though XML bans them."""
+def mended(xml: bytes) -> bytes:
+    """Banned characters become hyphens and spaces, and an emoji's two halves the emoji."""
+    if len(xml.translate(None, _CONTROLS)) < len(xml):  # much quicker than a search
+        xml = _RAW.sub(lambda raw: _WORD_HYPHENS.get(raw[0][0], b" "), xml)
+    return _RUN.sub(_mended_references, xml)
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._line = file, 1
-        self.first: str | None = None
 
-    def read(self, size: int) -> bytes:
-        chunk = self._file.read(size)
-        while re.search(rb"&(#\w{0,8})?\Z", chunk[-10:]) and (more := self._file.read(1)):
-            chunk += more
-        if self.first is None and (found := _CONTROL.search(chunk)):
-            line = self._line + chunk.count(b"\n", 0, found.start())
-            self.first = f"line {line}: {found[0].decode()}"
-        self._line += chunk.count(b"\n")
-        return _CONTROL.sub(
-            lambda ref: _WORD_HYPHENS.get(int(ref[1], 16) if ref[1] else int(ref[2]), b" "), chunk
+def _mended_references(run: re.Match[bytes]) -> bytes:
+    codes = [int(x, 16) if x else int(decimal) for x, decimal in re.findall(_NEAR_BANNED, run[0])]
+    if _BANNED.isdisjoint(codes):
+        return run[0]
+    halves = "".join(map(chr, codes)).encode("utf-16", "surrogatepass")
+    return b"".join(
+        _WORD_HYPHENS.get(code, b" ") if code in _BANNED else b"&#%d;" % code
+        for code in map(ord, halves.decode("utf-16", "surrogatepass"))
+    )
+
+
+def _names_kept() -> int:
+    """The parser keeps each distinct name, and each distinct text of a few characters."""
+    return etree.memory_debugger.dict_size()
+
+
+def _prune(node: Element, unit: Element | None) -> bool:
+    """Leaves only the path to where the parser is, and `unit`. Says whether anything went.
+
+    Texts go too, since Trados puts the whole original document in one.
+    """
+    pruned = False
+    while node is not unit and isinstance(node.tag, str):
+        pruned = pruned or node.text is not None or len(node) > 1
+        node.text = None
+        del node[:-1]
+        if not len(node):
+            break
+        node = node[0]
+        pruned = pruned or node.tail is not None
+        node.tail = None
+    return pruned
+
+
+def _parse(
+    path: Path, tags: list[str] | None
+) -> Generator[tuple[list[tuple[str, Element]], bytes], None, None]:
+    """The starts and ends of these tags in each chunk, and the chunk."""
+    with opened(path) as file:
+        first = file.read(_CHUNK)
+        first = re.sub(rb"\A\s+(?=<\?xml)", b"", first)  # as templates and pasting leave
+        chunks: Iterator[bytes] = chain([first], iter(partial(file.read, _CHUNK), b""))
+        # JSON and XML show UTF-16 alike. It is recoded, since mending works on ASCII's bytes.
+        encoding = json.detect_encoding(first)
+        if wide := not encoding.startswith("utf-8"):
+            chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
+        parser: Any = etree.XMLPullParser(
+            ("start", "end"),
+            tag=tags,
+            encoding="utf-8" if wide else None,
+            resolve_entities=False,
+            no_network=True,
+            huge_tree=True,  # our own limit is checked instead
+            collect_ids=False,
+            remove_comments=True,
+            remove_pis=True,
         )
-
-
-def _parse(path: Path, event: str, tags: list[str] | None) -> Generator[Element, None, None]:
-    with opened(path) as raw:
-        file = _Mended(raw)
-        # Trados puts the whole original document in one text node, hence huge_tree.
-        parser = etree.iterparse(
-            file, (event,), tag=tags, resolve_entities=False, no_network=True, huge_tree=True
-        )
+        read_to_end = False
         try:
-            yield from (element for _, element in parser)
+            for chunk in _mended_chunks(path, chunks, warn=tags is not None):
+                parser.feed(chunk)
+                _check(path, parser)
+                yield list(parser.read_events()), chunk
+            read_to_end = True
+            parser.close()
+        except UnicodeError as error:
+            raise InputError(f"{path}: not well-formed XML (broken {encoding})") from error
         except etree.XMLSyntaxError as error:
-            faults = parser.error_log.filter_from_errors()
-            line, cause = (faults[0].line, faults[0].message) if faults else (1, "it is empty")
-            cause = re.sub(r"\s+", " ", cause).strip()
-            raise InputError(f"{path}, line {line}: not well-formed XML ({cause})") from error
-    if file.first:
+            _check(path, parser)
+            if not (read_to_end and parser.feed_error_log.filter_from_errors()):
+                raise InputError(f"{path}, line 1: not well-formed XML ({error.msg})") from error
+        yield list(parser.read_events()), b""
+
+
+def _check(path: Path, parser: etree.XMLPullParser) -> None:
+    """Lesser errors, such as a prefix that was never declared, leave the text as it is."""
+    for fault in parser.feed_error_log.filter_from_fatals():
+        cause = " ".join(fault.message.split())
+        raise InputError(
+            f"{path}, line {fault.line}: not well-formed XML at column {fault.column} ({cause})"
+        )
+
+
+def _mended_chunks(path: Path, chunks: Iterator[bytes], warn: bool) -> Iterator[bytes]:
+    line, rest, fault = 1, b"", ""
+    for chunk in chain(chunks, [b""]):
+        # References at a chunk's end wait for the next one, which may hold their other half.
+        whole = rest + chunk
+        waiting = re.search(rb"(?:&#\w+;)?(?:&#?\w*;?)\Z", whole[-32:]) if chunk else None
+        cut = len(whole) - len(waiting[0] if waiting else b"")
+        whole, rest = whole[:cut], whole[cut:]
+        sound = mended(whole)
+        if not fault and sound != whole:
+            runs = (run for run in _RUN.finditer(whole) if mended(run[0]) != run[0])
+            found = _RAW.search(whole) or next(runs)
+            line += whole.count(b"\n", 0, found.start())
+            fault = f"line {line}: {repr(found[0][:40])[2:-1]}"
+        line += whole.count(b"\n")
+        yield sound
+    if fault and warn:
         logger.warning(
-            "%s, %s is not well-formed XML; such characters are read as hyphens and spaces",
+            "%s, %s is not well-formed XML; such characters are mended, and no unit is left out",
             path,
-            file.first,
+            fault,
         )

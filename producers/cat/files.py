@@ -5,24 +5,32 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from producers.cat.po import po_units
+from producers.cat.sdltm import sdltm_units
 from producers.cat.tbx import tbx_units
 from producers.cat.tmx import tmx_units
 from producers.cat.xliff import xliff_units
 from producers.errors import InputError
 from producers.languages import Pair
 from producers.markup import name_of, root_of
+from producers.opening import suffix_of
 from producers.units import Unit
 
 CAT_SUFFIXES = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mqxlz", ".mxliff")
 _READERS = {"tmx": tmx_units, "xliff": xliff_units, "martif": tbx_units, "tbx": tbx_units}
+OTHER_READERS = {".po": po_units, ".sdltm": sdltm_units}
 
 
 def cat_units(path: Path, pair: Pair) -> Iterator[Unit]:
-    """Translated or not. The root element decides the format, whatever the file is called."""
+    """Translated or not. An XML file's root decides its format, whatever the file is called."""
+    if reader := OTHER_READERS.get(suffix_of(path)):
+        return reader(path, pair)
     root = name_of(root_of(path))
     if root.lower() not in _READERS:
         raise InputError(f"{path}: <{root[:40]}> is not TMX, XLIFF, TBX or the House's Hansard")
-    return _READERS[root.lower()](path, pair)
+    # Converters from PO make a unit of its header.
+    units = _READERS[root.lower()](path, pair)
+    return (unit for unit in units if not unit.target.startswith("Project-Id-Version:"))
 
 
 def confirmed_units(path: Path, pair: Pair) -> Iterator[Unit]:

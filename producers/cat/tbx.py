@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from producers.cat.inline import plain_text
+from producers.cat.inline import plain_texts
 from producers.languages import Pair
 from producers.markup import Element, elements, line_of, name_of
 from producers.units import Unit, language_tag, other_languages, primary
@@ -20,11 +20,11 @@ def tbx_entries(path: Path, pair: Pair) -> Iterator[Entry]:
         terms: dict[str, list[tuple[str, str]]] = {code: [] for code in pair}
         for section in entry.iterchildren("{*}langSet", "{*}langSec"):
             found.add(tag := language_tag(section))
-            if primary(tag) in terms:
-                terms[primary(tag)] += [
+            if primary(tag, pair) in terms:
+                terms[primary(tag, pair)] += [
                     (text, _status(term))
                     for term in section.iter("{*}term")
-                    if (text := plain_text(term))
+                    if (text := plain_texts(term)[0])
                 ]
         sources, targets = (
             sorted(terms[code], key=lambda term: not term[1].startswith("preferred"))
@@ -33,7 +33,7 @@ def tbx_entries(path: Path, pair: Pair) -> Iterator[Entry]:
         wanted = [text for text, status in targets if not status.startswith(_UNWANTED)]
         if sources and wanted:
             yield line_of(entry), [text for text, _ in sources], wanted
-    if found and not set(pair) <= set(map(primary, found)):
+    if found and not set(pair) <= {primary(tag, pair) for tag in found}:
         raise other_languages(path, found, pair)
 
 

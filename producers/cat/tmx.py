@@ -9,7 +9,8 @@ from pathlib import Path
 from lxml import etree
 from lxml.builder import E  # type: ignore[import-not-found]
 
-from producers.cat.inline import plain_text
+from producers.cat.inline import plain_texts
+from producers.errors import logger
 from producers.languages import Pair
 from producers.markup import XML, Element, elements, line_of, name_of
 from producers.units import Unit, language_tag, other_languages, primary, stamped
@@ -23,7 +24,7 @@ Exported = tuple[str | None, datetime, str, str] | tuple[str | None, datetime, s
 
 def tmx_units(path: Path, pair: Pair) -> Iterator[Unit]:
     found: set[str] = set()
-    ours = paired = False
+    ours, paired, unpaired = False, False, 0
     for unit in elements(path, "header", "tu"):
         if name_of(unit) == "header":
             ours = unit.get("creationtool") == _TOOL
@@ -31,31 +32,38 @@ def tmx_units(path: Path, pair: Pair) -> Iterator[Unit]:
         source = target = None
         for variant in unit.iterchildren("{*}tuv"):
             found.add(tag := language_tag(variant))
-            if source is None and primary(tag) == pair[0]:
+            if source is None and primary(tag, pair) == pair[0]:
                 source = variant
-            elif target is None and primary(tag) == pair[1]:
+            elif target is None and primary(tag, pair) == pair[1]:
                 target = variant
         if source is not None and target is not None:
             paired = True
             yield _unit(unit, source, target, ours)
-    if not paired and (codes := set(map(primary, found))) - set(pair) and not codes >= set(pair):
+        else:
+            unpaired += 1
+    codes = {primary(tag, pair) for tag in found}
+    if not paired and codes - set(pair) and not codes >= set(pair):
         raise other_languages(path, found, pair)
+    if paired and unpaired:
+        logger.warning("%s: units that lack %s or %s are left out: %d", path, *pair, unpaired)
 
 
 def _unit(unit: Element, source: Element, target: Element, ours: bool) -> Unit:
     segments = [next(side.iterchildren("{*}seg"), None) for side in (source, target)]
-    texts = [
-        seg.text or "" if ours and seg is not None and not len(seg) else plain_text(seg)
-        for seg in segments
-    ]
-    dates = (node.get(name) for name in ("changedate", "creationdate") for node in (target, unit))
-    users = (node.get(name) for name in ("changeid", "creationid") for node in (target, unit))
-    author = next(filter(None, users), "")
-    tuid = unit.get("tuid", "")
+    if ours and not any(seg is None or len(seg) for seg in segments):
+        texts = [seg.text or "" for seg in segments if seg is not None]
+    else:
+        texts = plain_texts(*segments)
+    outer, inner = unit.get, target.get
+    time = stamped(
+        inner("changedate"), outer("changedate"), inner("creationdate"), outer("creationdate")
+    )
+    author = inner("changeid") or outer("changeid") or inner("creationid") or outer("creationid")
+    tuid = outer("tuid", "")
     context = (p.text or "" for p in unit.iterchildren("{*}prop") if p.get("type") in _CONTEXT)
     key = tuid or "\0".join([texts[0], *context])
     # Other tools number each memory from 1, so their tuids can't be ids in a stream.
-    return Unit(line_of(unit), texts[0], texts[1], stamped(*dates), tuid * ours, key, author=author)
+    return Unit(line_of(unit), texts[0], texts[1], time, tuid * ours, key, author=author or "")
 
 
 def as_tmx(units: Iterable[Exported], pair: Pair) -> Iterator[bytes]:

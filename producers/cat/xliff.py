@@ -1,12 +1,17 @@
 """XLIFF 1.2 and 2 by segment, with what Trados, memoQ and Phrase add to them."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, cast
 
-from producers.cat.inline import plain_text
+from lxml import etree
+
+from producers.cat.inline import plain_texts, without_placeholders
 from producers.languages import Pair
 from producers.markup import Element, elements, line_of, name_of
-from producers.units import Unit, language_tag, other_languages, primary, stamped
+from producers.units import Unit, direction, language_tag, report_others, stamped
 
 _SDL = "{http://sdl.com/FileTypes/SdlXliff/1.0}"
 _MEMOQ = "{MQXliff}"
@@ -17,29 +22,30 @@ _CONFIRMED = {
     *("ManuallyConfirmed", "Reviewer1Confirmed", "Reviewer2Confirmed", "Proofread"),  # memoQ
 }
 _SUGGESTED = {"mt-suggestion", "tm-suggestion", "leveraged-mt", "fuzzy-match"}
+_GETTEXT_HEADER = "x-gettext-domain-header"
+_OUTSIDE_SEGMENTS = etree.XPath(
+    "(. | .//*[local-name() = 'g'][not(ancestor::*[@mtype = 'seg'])])/text()"
+)
 _LONGEST_NAME = 3  # words; a longer target that equals its source was only copied
 
 Segment = tuple[str, Element | None, Element | None, bool | None]  # id, sides, whether confirmed
 
 
 def xliff_units(path: Path, pair: Pair) -> Iterator[Unit]:
-    others: set[str] = set()
+    others: Counter[str] = Counter()
     paired = False
-    # A <file> ends after its units, and is asked for so that one without any is judged too.
-    for unit in elements(path, "trans-unit", "unit", "file"):
+    # A <file> is asked for so that one without any units is judged too.
+    for unit in elements(path, "trans-unit", "unit", hollow="file"):
         around = [unit, *unit.iterancestors()]
-        tags = _languages(around)
-        codes = [primary(tag) for tag in tags]
-        forward = all(code in ("", wanted) for code, wanted in zip(codes, pair, strict=True))
-        if not forward and tuple(codes) != pair[::-1]:
-            others.add(" to ".join(filter(None, tags)))
-        elif name_of(unit) != "file":
+        tags, is_unit = _languages(around), name_of(unit) != "file"
+        if not (way := direction(*tags, pair)):
+            others[" to ".join(filter(None, tags))] += is_unit
+        elif is_unit:
             paired = True
-            if _stated(around, "translate") != "no":
+            if _stated(around, "translate") != "no" and unit.get("restype") != _GETTEXT_HEADER:
                 for one in _units(unit, around):
-                    yield one if forward else one._replace(source=one.target, target=one.source)
-    if others and not paired:
-        raise other_languages(path, others, pair)
+                    yield one if way > 0 else one.reversed()
+    report_others(path, +others if paired else others, paired, pair)
 
 
 def _stated(around: list[Element], *names: str) -> str:
@@ -63,9 +69,11 @@ def _units(unit: Element, around: list[Element]) -> Iterator[Unit]:
     from_phrase = unit.get(_PHRASE + "confirmed") is not None
     segments = _segments_2(unit) if name_of(unit) == "unit" else _segments_1(unit)
     for name, *sides, confirmed in segments:
-        source, target = (plain_text(side, from_phrase=from_phrase) for side in sides)
+        source, target = plain_texts(*sides, from_phrase=from_phrase)
         if confirmed is None:
-            confirmed = source != target or len(source.split()) <= _LONGEST_NAME
+            confirmed = (
+                source != target or len(without_placeholders(source).split()) <= _LONGEST_NAME
+            )
         key = f"{place}\0{name}"
         yield Unit(
             line_of(unit),
@@ -110,11 +118,20 @@ def _segments_1(unit: Element) -> Iterator[Segment]:
     }
     if len(sources) == 1 and not targets:
         targets = dict.fromkeys(sources, target)
+    elif sources and targets and _stray_words(target) - _stray_words(unit.find("{*}seg-source")):
+        # Someone typed beside the segments, so what these hold is not the whole translation.
+        yield "", unit.find("{*}source"), target, False
+        return
     if sources and targets:
         for name, source in sources.items():
             yield name, source, targets.get(name), trados.get(name, confirmed)
     else:  # translated as a whole, if at all
         yield "", unit.find("{*}source"), target, all(trados.values()) if trados else confirmed
+
+
+def _stray_words(side: Any) -> set[str]:
+    texts = cast(list[str], _OUTSIDE_SEGMENTS(side))
+    return set(re.findall(r"\w+", " ".join(texts)))
 
 
 def _marks(side: Element | None) -> dict[str, Element | None]:

@@ -1,95 +1,152 @@
-"""TSV, CSV and JSON Lines, as cells with line numbers."""
+"""Tables, spreadsheets and JSON Lines, as the cells that matter in each row."""
 
 import csv
-import io
 import json
 import re
-from collections.abc import Iterator
-from functools import partial
-from itertools import islice, repeat
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from producers.errors import InputError
-from producers.languages import Pair
-from producers.opening import opened
-from producers.tables.columns import Columns, find_columns, missing_columns, names_a_language
+from producers.errors import InputError, logger
+from producers.kinds import SHEETS
+from producers.languages import Pair, is_known, parse_pair
+from producers.tables.columns import Columns, find_columns, is_header, missing_columns
+from producers.tables.delimited import HEADER_WITHIN, Rows, delimited_rows
+from producers.tables.sheets import sheets
+from producers.text import TextFile, text_file
+from producers.units import direction, primary, report_others
 
 # Line, source, target, id, date with time, what the translator was shown, and author; "" if absent.
 Cells = tuple[int, str, str, str, str, str, str]
 SEPARATORS = "\t,;|"
-HEADER_WITHIN = 30  # lines; titles and notes may come first
-LONGEST_LINE = 1_000_000  # characters
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
-
-csv.field_size_limit(LONGEST_LINE)
+_ID = re.compile(r"(?a)[\d :./-]+|(?=.*(?:[\d_]|\w\.\w))[\w.:/#-]+")  # 7, A-1 or menu.open
+_Record = tuple[int, list[str], tuple]  # a line, its cells and then an empty one, and its Columns
 
 
-class NoHeader(InputError):
-    """No line near the top names the source's and the target's column."""
+class Table(NamedTuple):
+    """A text file's table, or one sheet."""
+
+    place: str
+    rows: Callable[[], Rows]  # those below the header, if there is one
+    header: list[str] = []  # noqa: RUF012
+    columns: Columns | None = None
+    separator: str = "\t"
 
 
-def text_lines(path: Path) -> Iterator[str]:
-    """Lines with their ends."""
-    number = 0
+def tables(path: Path, kind: str, pair: Pair) -> list[Table]:
+    """In a workbook where some sheets have a header, the others are taken for notes."""
+    if kind not in SHEETS:
+        return [text_table(text_file(path, pair), pair)]
+    found = []
+    for name, rows in sheets(path):
+        table = Table(f"{path}, sheet {name}", rows)
+        for number, names in islice(rows(), HEADER_WITHIN):
+            if columns := _columns(table.place, number, names, pair):
+                table = Table(table.place, partial(_below, rows, number), names, columns)
+                break
+        found.append(table)
+    headed = [table for table in found if table.columns]
+    for table in found:
+        if headed and not table.columns:
+            logger.warning("%s: left out, as no columns are named %s and %s", table.place, *pair)
+    return headed or found
+
+
+def text_table(file: TextFile, pair: Pair) -> Table:
+    top = list(islice(file.lines(), HEADER_WITHIN))
+    place = str(file.path)
+    for number, line in enumerate(top, 1):
+        if "\0" in line:
+            raise InputError(f"{place}, line {number}: not text; save the file as UTF-8 text")
+        for separator in SEPARATORS:
+            names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if columns := _columns(place, number, names, pair):
+                return Table(
+                    place, partial(delimited_rows, file, separator, number), names, columns
+                )
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in top))
+    return Table(place, partial(delimited_rows, file, separator), separator=separator)
+
+
+def table_rows(path: Path, separator: str) -> Rows:
+    return delimited_rows(text_file(path, ()), separator)
+
+
+def table_cells(table: Table, pair: Pair) -> Iterator[Cells]:
+    """Rows with a text. Its columns must be known."""
+    return _cells(table.place, _records(table), pair)
+
+
+def with_two_columns(table: Table, pair: Pair) -> Table:
+    """A table without a header as source and target, if nothing in it speaks against that."""
+    filled = ((number, row) for number, row in table.rows() if "".join(row).strip())
+    top = [
+        (number, [cell.strip() for cell in row]) for number, row in islice(filled, HEADER_WITHIN)
+    ]
+    if not top:
+        raise InputError(f"{table.place}: the file is empty")
+    rows = [row for _, row in top]
+    # A header for other languages may stand below a title.
+    start = next((index for index, row in enumerate(rows) if all(row[:2]) and row[1:]), 0)
+    for number, row in top[start:]:
+        if is_header(row, pair, alone_counts=row is rows[start]):
+            raise InputError(f"{table.place}, line {number}: {missing_columns(row, pair)}")
+    sides = ([cell for row in rows[start:] for cell in row[i : i + 1] if cell] for i in (0, 1))
+    if any(all(map(_ID.fullmatch, side)) for side in sides) or any(rows[start][2:]):
+        raise InputError(
+            f"{table.place}, line {top[start][0]}: {missing_columns(rows[start], pair)}"
+        )
+    logger.warning(
+        "%s: no header, so the first column is read as %s and the second as %s, from %r on",
+        table.place,
+        *pair,
+        rows[0][0][:40],
+    )
+    return table._replace(columns=Columns(0, 1))
+
+
+def json_cells(file: TextFile, pair: Pair) -> Iterator[Cells]:
+    return _cells(str(file.path), _json_records(file, pair), pair)
+
+
+def _below(rows: Callable[[], Rows], header_line: int) -> Rows:
+    return islice(rows(), header_line, None)
+
+
+def _columns(place: str, number: int, names: list[str], pair: Pair) -> Columns | None:
     try:
-        with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
-            for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
-                if len(line) > LONGEST_LINE:
-                    raise InputError(f"{path}, line {number}: over {LONGEST_LINE:,} characters")
-                yield line
-    except UnicodeDecodeError as error:
-        number += error.object[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, line {number}: not UTF-8; save the file as UTF-8") from error
+        return find_columns(names, pair)
+    except InputError as error:
+        raise InputError(f"{place}, line {number}: {error}") from error
 
 
-def table_cells(path: Path, pair: Pair) -> Iterator[Cells]:
-    header_line, separator, header, columns = _header(path, pair)
-    width, needed = len(header), max(columns.source, columns.target) + 1
-    while not header[width - 1].strip():
-        width -= 1
-    names = _pick(0, header, columns)[1:3]
-    for number, row in table_rows(path, separator, header_line):
+def _records(table: Table) -> Iterator[_Record]:
+    place, rows, header, columns, _ = table
+    assert columns
+    source, target = columns[:2]
+    roles = tuple(columns)  # a plain tuple unpacks quicker
+    width = max((index + 1 for index, name in enumerate(header) if name.strip()), default=2)
+    needed = max(source, target) + 1
+    names = (header[source].strip(), header[target].strip()) if header else ("\n", "\n")
+    for number, row in rows():
         if len(row) != width:
             if any(cell.strip() for cell in (row if len(row) < needed else row[width:])):
-                raise InputError(
-                    f"{path}, line {number}: {len(row)} columns, and the header has {width}"
-                )
+                usual = "the header has" if header else "a table without a header has"
+                raise InputError(f"{place}, line {number}: {len(row)} columns, and {usual} {width}")
             row += [""] * (width - len(row))
-        cells = _pick(number, row, columns)
-        if cells[1:3] != names:  # files that were joined repeat their header
-            yield cells
+        # Files that were joined repeat their header.
+        if names[0] not in row[source] or (row[source].strip(), row[target].strip()) != names:
+            row.append("")
+            yield number, row, roles
 
 
-def table_rows(path: Path, separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
-    lines = islice(text_lines(path), skip, None)
-    if separator != "\t" or _tabs_are_quoted(path):
-        return _quoted_rows(path, lines, separator, skip + 1)
-    return enumerate(map(str.split, lines, repeat("\t")), skip + 1)
-
-
-def has_header(path: Path, pair: Pair) -> bool:
-    try:
-        return bool(_header(path, pair))
-    except NoHeader:
-        return False
-
-
-def _quoted_rows(
-    path: Path, lines: Iterator[str], separator: str, first: int
-) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-    number = first
-    try:
-        for row in reader:
-            yield number, row
-            number = first + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{path}, line {number}: a quoted cell is broken ({error})") from error
-
-
-def json_cells(path: Path, pair: Pair) -> Iterator[Cells]:
-    layouts: dict[tuple[str, ...], Columns | None] = {}
-    for number, line in enumerate(text_lines(path), 1):
+def _json_records(file: TextFile, pair: Pair) -> Iterator[_Record]:
+    columns_of = lru_cache(find_columns)
+    for number, line in enumerate(file.lines(), 1):
         if not line.strip():
             continue
         try:
@@ -100,93 +157,55 @@ def json_cells(path: Path, pair: Pair) -> Iterator[Cells]:
                 raise InputError("not a JSON object")
             if isinstance(record.get("translation"), dict):  # as in the hub's data sets
                 record |= record.pop("translation")
-            keys = tuple(record)
-            columns = layouts[keys] = layouts.get(keys) or find_columns(keys, pair)
-            if columns is None:
-                raise InputError(missing_columns(keys, pair))
+            if (columns := columns_of(tuple(record), pair)) is None:
+                raise InputError(missing_columns(list(record), pair))
             values = list(record.values())
-            if any(isinstance(values[i], list | dict) for i in (columns.source, columns.target)):
+            if any(isinstance(values[i], list | dict) for i in columns[:2]):
                 raise InputError("the source and the target must be strings")
-            cells = _pick(number, ["" if v is None else str(v) for v in values], columns)
-            "".join(cells[1:]).encode()  # JSON can spell half of a surrogate pair
+            row = ["" if value is None else str(value) for value in values] + [""]
+            "".join(row[i] for i in columns[:-1]).encode()  # JSON can spell half a surrogate pair
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}, line {number}: not JSON text ({error})") from error
+            raise InputError(f"{file.path}, line {number}: not JSON text ({error})") from error
         except InputError as error:
-            raise InputError(f"{path}, line {number}: {error}") from error
-        yield cells
+            raise InputError(f"{file.path}, line {number}: {error}") from error
+        yield number, row, columns
 
 
-def _pick(number: int, row: list[str], columns: Columns) -> Cells:
-    when = "" if columns.date is None else row[columns.date].strip()
-    if columns.time is not None and (clock := row[columns.time].strip()):
-        has_date = re.search(r"\d{4}", clock)
-        when = clock if has_date else f"{when} {clock}".strip()
-    identifier = "" if columns.id is None else row[columns.id].strip()
-    shown = "" if columns.shown is None else row[columns.shown].strip()
-    author = "" if columns.author is None else row[columns.author].strip()
-    source, target = row[columns.source].strip(), row[columns.target].strip()
-    return number, source, target, identifier, when, shown, author
-
-
-def _header(path: Path, pair: Pair) -> tuple[int, str, list[str], Columns]:
-    """Its line number, the separator, the names and their roles."""
-    seen = []
-    for number, line in enumerate(islice(text_lines(path), HEADER_WITHIN), 1):
-        if "\0" in line:
-            raise InputError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8")
-        for separator in SEPARATORS:
-            names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            try:
-                columns = find_columns(names, pair)
-            except InputError as error:
-                raise InputError(f"{path}, line {number}: {error}") from error
-            if columns:
-                return number, separator, names, columns
-            if any(name.strip() for name in names):
-                seen.append((number, names))
-    if not seen:
-        raise NoHeader(f"{path}: the file is empty")
-    first = [found for found in seen if found[0] == seen[0][0]]
-    likely = [found for found in seen if len(found[1]) > 1 and any(map(names_a_language, found[1]))]
-    number, names = likely[0] if likely else max(first, key=lambda found: len(found[1]))
-    raise NoHeader(f"{path}, line {number}: {missing_columns(names, pair)}")
-
-
-def _tabs_are_quoted(path: Path) -> bool:
-    """Whether a spreadsheet quoted this TSV's cells, or its quotation marks are text.
-
-    A spreadsheet wraps every cell that holds a quotation mark, a tab or a line break, and doubles
-    the mark. One bare mark therefore settles it. So does a header in quotes, every cell in quotes,
-    or a cell that needed its wrapping; a sentence that merely stands in quotation marks does not.
-    Excel also wraps each cell that holds a comma, which shows once several are wrapped and none is
-    bare.
-    """
-    needed, wrapped_commas, bare_comma, all_wrapped = False, 0, False, True
-    lines = text_lines(path)
-    for index, line in enumerate(lines):
-        if '"' not in line:
-            bare_comma = bare_comma or "," in line
-            all_wrapped = all_wrapped and not line.strip()
+def _cells(place: str, records: Iterable[_Record], pair: Pair) -> Iterator[Cells]:
+    others: Counter[str] = Counter()
+    paired = False
+    for number, row, (source, target, id_, date, time, shown, author, stated) in records:
+        one, other = row[source].strip(), row[target].strip()
+        if not (one or other):
             continue
-        if line.count('"') % 2:  # a wrapped cell may go on over a few lines
-            for more in islice(lines, 100):
-                line += more
-                if more.count('"') % 2:
-                    break
-        cells = re.findall(rf"({_QUOTED.pattern}(?=\t|\n?\Z)|[^\t\n]+)", line)
-        wrapped = [cell[1:-1] for cell in cells if _QUOTED.fullmatch(cell)]
-        if len(wrapped) < sum('"' in cell for cell in cells):
-            return False
-        if any("\t" in cell and "\n" in cell for cell in wrapped):  # two rows, not one cell
-            return False
-        all_wrapped = all_wrapped and len(wrapped) == len(cells)
-        in_header = index < HEADER_WITHIN and any(map(_is_column_name, wrapped))
-        needed |= in_header or any(mark in cell for cell in wrapped for mark in '"\t\n')
-        commas = sum("," in cell for cell in wrapped)
-        wrapped_commas += commas
-        bare_comma = bare_comma or commas < sum("," in cell for cell in cells)
-    return needed or all_wrapped or (wrapped_commas > 2 and not bare_comma)
+        if stated:
+            way, named = _stated_direction(
+                tuple((role, row[i].strip()) for role, i in stated), pair
+            )
+            if not way:
+                others[named] += 1
+                continue
+            paired = True
+            if way < 0:  # what its translator was shown is then in the wrong language
+                one, other, shown = other, one, -1
+        when = row[date].strip()
+        if clock := row[time].strip():
+            when = clock if re.search(r"\d{4}", clock) else f"{when} {clock}".strip()
+        yield (number, one, other, row[id_].strip(), when, row[shown].strip(), row[author].strip())
+    report_others(place, others, paired, pair)
 
 
-def _is_column_name(cell: str) -> bool:
-    return names_a_language(cell) or cell.lower() in ("source", "target")
+@lru_cache(maxsize=256)
+def _stated_direction(stated: tuple[tuple[str, str], ...], pair: Pair) -> tuple[int, str]:
+    """As `direction` gives it, and the row's languages. What is no language says nothing."""
+    cells = dict(stated)
+    tags = [cells.get("source_language", ""), cells.get("target_language", "")]
+    with suppress(InputError):
+        tags = list(parse_pair(cells.get("languages", "")))
+    tags.append(cells.get("language", ""))  # of either side
+    source, target, either = (
+        code if (code := primary(tag, pair)) in pair or is_known(code) else "" for tag in tags
+    )
+    if either and either not in pair:
+        return 0, either
+    return direction(source, target, pair), " to ".join(filter(None, (source, target)))

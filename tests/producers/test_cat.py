@@ -1,9 +1,11 @@
 import gzip
 import io
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import zipfile
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -96,6 +98,13 @@ VARIANTS = {
         "latin-1", "xmlcharrefreplace"
     ),
     "windows.TMX": "\ufeff" + CLEAN.replace("><", ">\r\n<"),
+    "utf-16-control.tmx": CLEAN.replace("A &", "A\x0b&").encode("utf-16"),
+    "blank-line-first.tmx": '\n<?xml version="1.0"?>' + CLEAN,
+    "renamed.txt": '<?xml version="1.0"?>' + CLEAN,
+    "undeclared-prefix.tmx": tmx(tu(*ONE, 'shop:job="7"')),
+    "odd-namespace.tmx": CLEAN.replace("<tmx ", '<tmx xmlns:v="Our shop: v 2" '),
+    "gettext.xlf": xliff(unit("a", "b", 'restype="x-gettext-domain-header"'), unit(*ONE)),
+    "gettext.tmx": tmx(tu("Project-Id-Version: a", "Project-Id-Version: b"), tu(*ONE)),
     "gzip.tmx.gz": gzip.compress(CLEAN.encode()),
     "doctype.tmx": '<!DOCTYPE tmx SYSTEM "tmx14.dtd">' + CLEAN,
     "version-1.1.tmx": CLEAN.replace("xml:lang", "lang"),
@@ -128,23 +137,146 @@ def test_a_file_as_tools_save_it_reads_like_the_clean_one(name):
     [
         ('a <bpt i="1">&lt;a t="<sub>tip</sub>"></bpt>b<ept i="1">&lt;/a></ept>.', "a b."),
         ("<hi>a <hi>b</hi></hi>c<!-- note -->d<?page 2?>e", "a bcde"),
-        ("one<ph>&lt;br></ph>two <ph/> three <x/>.", "one two three."),
         ('Super<g id="1">script</g> <bx/>and<ex/>s', "Superscript ands"),
         ('<mrk mtype="x-sdl-deleted">old </mrk><mrk mtype="x-sdl-added">new</mrk> one', "new one"),
         ('the <mrk mq:tctype="del">old</mrk> one', "the one"),
-        ("&lt;f0>Save&lt;/f0> it&lt;x1/>", "Save it"),
+        ("&lt;f0>Save&lt;/f0> it&lt;br/>now", "Save it now"),
         ('<![CDATA[<p>See <a href="x">this</a>.</p><p>Go<br>on</p>]]>', "See this. Go on"),
         ("Press &lt;Enter> if a &lt; b > c,  twice", "Press <Enter> if a < b > c,  twice"),
         ("non&#x1E;stop hy&#31;phen&#xB;line", "non-stop hyphen line"),
+        ("non\x1estop\x0bline\0\0", "non-stop line"),
+        ("Bravo &#xD83D;&#xDE00;&#55357;&#56832; half&#xD83D;way", "Bravo 😀😀 half way"),
     ],
 )
 def test_inline_tags_are_not_text(markup, text):
     assert read(xliff(unit(markup, "x"))) == [(text, "x")]
 
 
+@pytest.mark.parametrize(
+    ("sides", "texts"),
+    [
+        (
+            ('<x id="A"/> of <x id="B"/>', '<x id="B"/> dont <x id="A"/>'),
+            ('<x id="1"/> of <x id="2"/>', '<x id="2"/> dont <x id="1"/>'),
+        ),
+        (
+            ("a<ph>&lt;br></ph>b<ph>&lt;br></ph>c", "d<ph>&lt;br></ph>e<ph/>"),
+            ('a<x id="1"/>b<x id="2"/>c', 'd<x id="1"/>e<x id="3"/>'),
+        ),
+        (
+            ('Hi <x id="n" equiv-text="{{name}}"/>', '<x id="n"/>, salut'),
+            ("Hi {{name}}", "{{name}}, salut"),
+        ),
+        (('<ph x="1">%1$s</ph> files', "<ph>{0}</ph> fichiers"), ("%1$s files", "{0} fichiers")),
+        (('<ph>&lt;mq:rxt val="%d" /></ph> a', "<ph>{\\pict}</ph> b"), ("%d a", '<x id="2"/> b')),
+        (("Save&lt;x7/>", "&lt;x7/>Garder"), ('Save<x id="1"/>', '<x id="1"/>Garder')),
+    ],
+)
+def test_placeholders_are_kept_on_both_sides(sides, texts):
+    only_tags = '<x id="1"/>', '<x id="1"/>'
+    assert read(xliff(unit(*sides), unit(*only_tags))) == read(tmx(tu(*sides))) == [texts]
+
+
+def test_xliff_2_keeps_a_variable_apart_from_its_placeholder():
+    sides = '<source>a <ph id="1" dataRef="d"/></source><target>b <ph id="1" dataRef="d"/></target>'
+    content = f'<originalData><data id="d">%s</data></originalData><segment>{sides}</segment>'
+    assert read(xliff2(content)) == [("a %s", "b %s")]
+
+
+def test_words_typed_beside_the_segments_make_a_draft(caplog):
+    sound = trados(("1", "Save.", "Save.", "Translated"))
+    with pytest.raises(InputError, match="no confirmed translations"):
+        read(sound.replace("<target>", "<target><g>Enregistrez.</g>"))
+    numbered = sound.replace("<target>", "<target>1. ").replace("<seg-source>", "<seg-source>1. ")
+    assert read(numbered) == [("Save.", "Save.")]
+
+
+def test_units_in_other_languages_are_counted(caplog):
+    other = f'<file source-language="en" target-language="en">{unit("c", "d") * 2}</file></xliff>'
+    assert read(xliff(unit("a", "b")).replace("</xliff>", other)) == [("a", "b")]
+    assert "units in en to en are left out: 2" in caplog.text
+    assert read(tmx(tu("a", "b"), tu("c", "d", tags=("en", "en")))) == [("a", "b")]
+    assert "units that lack en or fr are left out: 1" in caplog.text
+
+
+def test_many_lesser_errors_hide_neither_units_nor_a_cut(tmp_path):
+    content = tmx(tu("a", "b", 'shop:job="7"') * 1000)
+    assert len(read(content)) == 1000
+    with pytest.raises(InputError, match="not well-formed"):
+        read(content[:-20])
+
+
+def test_another_code_for_the_same_language_is_the_pairs():
+    assert read(tmx(tu("a", "b", tags=("eng", "nb-NO"))), pair=("en", "no")) == [("a", "b")]
+
+
+PO = r"""msgid ""
+msgstr "Language: fr_CA\nContent-Type: text/plain; charset=ISO-8859-1\n"
+"Plural-Forms: nplurals=2; plural=(n > 1);\n"
+
+msgctxt "menu"
+msgid "Close "
+"\"%s\""
+msgstr "Fermé « %s »\n"
+
+#, fuzzy
+msgid "Open"
+msgstr "Ouvert"
+
+msgid "%d file"
+msgid_plural "%d files"
+msgstr[0] "%d fichier"
+msgstr[1] "%d fichiers"
+
+msgid "Quit"
+msgstr ""
+
+#~ msgid "Old"
+#~ msgstr "Vieux"
+""".encode("latin-1")
+
+
+def test_a_po_file_gives_its_finished_messages(caplog):
+    pairs = [('Close "%s"', "Fermé « %s »"), ("%d file", "%d fichier"), ("%d files", "%d fichiers")]
+    assert read(PO, "a.po") == read(gzip.compress(PO), "a.po.gz") == pairs
+    assert "left out: 1" in caplog.text
+    assert read(PO, "a.po", ("fr", "en")) == [pair[::-1] for pair in pairs]
+
+
+def test_a_trados_memory_is_read_with_its_authors_and_times(tmp_path, caplog):
+    def segment(*parts):
+        tag = "<Tag><Type>{}</Type><AlignmentAnchor>{}</AlignmentAnchor></Tag>"
+        inner = (
+            f"<Text><Value>{part}</Value></Text>" if isinstance(part, str) else tag.format(*part)
+            for part in parts
+        )
+        return f"<Segment><Elements>{''.join(inner)}</Elements></Segment>"
+
+    source = segment(
+        ("Start", 1), "Page", ("End", 0), " ", ("Standalone", 2), " &amp; on&#x1E;line"
+    )
+    target = segment(("Standalone", 2), " en ligne")
+    with closing(sqlite3.connect(path := tmp_path / "a #1.sdltm")) as database, database:
+        database.executescript(
+            "CREATE TABLE translation_memories(id, source_language, target_language);"
+            "INSERT INTO translation_memories VALUES (1, 'en-CA', 'fr-CA');"
+            "CREATE TABLE translation_units(id, translation_memory_id, source_segment,"
+            " target_segment, creation_date, creation_user, change_date, change_user)"
+        )
+        database.executemany(
+            "INSERT INTO translation_units VALUES (?, 1, ?, ?, '2009-01-01', 'ann', ?, 'bo')",
+            [(1, source, target, "2010-05-04 23:06:13"), (2, "<Segment>", target, "")],
+        )
+    (row,) = read_rows([path], PAIR)
+    assert row[2:4] == ('Page <x id="1"/> & on-line', '<x id="1"/> en ligne')
+    assert (row.time, row.author) == (datetime(2010, 5, 4, 23, 6, 13, tzinfo=UTC), "bo")
+    assert "left out: 1" in caplog.text
+    assert next(read_rows([path], ("fr", "en"))).source == row.target
+
+
 def test_phrase_spells_its_tags_in_braces():
     units = unit("{1>a&lt;1} {2} b", "x", 'm:confirmed="2"'), unit("{0} files", "x")
-    assert read(xliff(*units)) == [("a b", "x"), ("{0} files", "x")]
+    assert read(xliff(*units)) == [('a <x id="1"/> b', "x"), ("{0} files", "x")]
 
 
 def test_xliff_2_is_read_by_segment():
@@ -239,10 +371,21 @@ def test_a_half_written_file_is_refused_wherever_it_stops(content, tmp_path):
         ("a.tmx", tmx(tu("a", "été")).encode("latin-1"), "line 2: not well-formed XML"),
         ("a.tmx", tmx(tu("a", "b", tags=("en-US", "de-DE"))), "holds de-DE, en-US, and not en-fr"),
         ("a.xlf", xliff(unit("a", "b")).replace("fr-CA", "de"), "en-CA to de, and not en-fr"),
+        (
+            "a.tmx",
+            tmx(tu("a", "b"), tu("a & b", "c")).replace("\n", ""),
+            "line 1: .* column 1\\d\\d",
+        ),
+        ("a.tmx", tmx(tu("<a/>" * 500_000, "b")), "line 2: one element would take over 64 MB"),
+        ("a.tmx", tmx(tu("a" + "\0" * 512, "b")), "line 2: not well-formed XML"),
+        ("a.po", PO.replace(b"fr_CA", b"de"), "holds en to de, and not en-fr"),
+        ("a.po", PO + b"Oops", r"not a sound PO file .*line 24"),
+        ("a.sdltm", "Not a database. " * 9, "can't be read as a Trados memory"),
         ("a.xml", "<html/>", "<html> is not TMX"),
         ("a.tmx.gz", gzip.compress(CLEAN.encode())[:-9], "cut off"),
         ("a.mqxlz", zipped("x")[:-9], "cut off"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_a_fault_is_named_with_its_place(name, content, message):
     with pytest.raises(InputError, match=message):
@@ -266,12 +409,16 @@ def test_entities_are_never_expanded_or_fetched(tmp_path):
 
 
 def test_a_banned_character_is_mended_across_the_parsers_chunks(caplog):
-    for padding in range(32_768 - 95, 32_768 - 65):
+    for padding in range(32_768 - 100, 32_768 - 65):
         assert read(tmx(" " * padding, tu("a&#x1E;b", "c"))) == [("a-b", "c")]
+        assert read(tmx(" " * padding, tu("&#xD83D;&#xDE00;", "c"))) == [("😀", "c")]
     assert "line 2: &#x1E;" in caplog.text
 
 
-def test_memory_stays_flat(tmp_path):
+@pytest.mark.parametrize(
+    "filler", [tu("a" * 300, "b" * 300), "<a/>" * 30, "<!---->" * 30 + "text " * 100], ids=len
+)
+def test_memory_stays_flat(filler, tmp_path):
     script = (
         "import pathlib, re, sys; from producers.files import read_rows\n"
         "print(sum(1 for _ in read_rows([pathlib.Path(sys.argv[1])], ('en', 'fr'))))\n"
@@ -281,11 +428,11 @@ def test_memory_stays_flat(tmp_path):
         pytest.skip("reads /proc")
     peaks = []
     for count in (100, 20_000):
-        path = saved(tmp_path, tmx(tu("a" * 300, "b" * 300) * count))
+        path = saved(tmp_path, tmx(filler * count, tu("a", "b")))
         found, peak = subprocess.check_output([sys.executable, "-c", script, path]).split()
-        assert int(found) == count
+        assert int(found) == 1 + count * filler.count("<tu ")
         peaks.append(int(peak))
-    assert peaks[1] - peaks[0] < 4_000  # kB, of a file of 14,000
+    assert peaks[1] - peaks[0] < 4_000  # kB
 
 
 CHARACTERS = st.characters(exclude_categories=["Cs", "Cc", "Cn"]) | st.sampled_from("<>&/b \n\r\t")
@@ -302,7 +449,7 @@ def test_any_text_survives_export(units):
 
 
 WORDS = st.lists(st.text("aé&'🙂", min_size=1), min_size=1, max_size=6)
-WRAPS = ["{}", "<g>{}</g>", "<bpt>&lt;b></bpt>{}<ept>&lt;/b></ept>", "<ph>x</ph> {}", "{}<x/>"]
+WRAPS = ["{}", "<g>{}</g>", "<bpt>&lt;b></bpt>{}<ept>&lt;/b></ept>", "<it>x</it> {}", "{}<ex/>"]
 
 
 @given(WORDS, st.data())

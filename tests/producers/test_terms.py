@@ -53,6 +53,11 @@ def test_every_form_gives_the_same_terms(name, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("header", ["", "Source term\tTarget term\n"])
+def test_a_term_may_be_its_own_translation(header, tmp_path):
+    assert read(tmp_path, "a.tsv", header + "Hansard\tHansard\n") == [(("Hansard",), ("Hansard",))]
+
+
 def test_a_language_may_be_the_first_term(tmp_path):
     assert read(tmp_path, "a.tsv", "English\tanglais\n") == [(("English",), ("anglais",))]
 
