@@ -9,7 +9,7 @@ from producers.errors import InputError
 from producers.languages import Pair, folded, is_known, language
 
 _ROLES = {
-    "source": "src sourcetext originaltext",
+    "source": "src sourcetext",
     "target": "target tgt trg targettext cible ziel zieltext destino arrivee msgstr",
     "id": "id segmentid",
     "date": "date day sittingdate",
@@ -24,7 +24,7 @@ _ROLES = {
     # These may name the texts' columns, but give way to surer names. "Source" often says where a
     # text came from, and "Reference" is often a number.
     "source?": "source depart quelle quelltext ausgangstext origen msgid",
-    "text?": "original text texte texto",
+    "text?": "original originaltext text texte texto",
     "translation?": "translation translated traduction traduit ubersetzung traduccion traduzione",
     "reference?": "reference",
 }
@@ -86,8 +86,8 @@ def heading(name: str, pair: Pair) -> Heading:
     role = _ROLE_OF.get(rest, "")
     if not any(role in roles for roles in _SIDES):
         role = ""
-    elif at is None and len(words) > 1:  # "Source segment" is surely no provenance
-        role = "source" if role in _SIDES[0] else role
+    elif role == "source?":  # "Source segment" is surely no provenance
+        role = "source"
     return Heading(role, "" if at is None else codes[at], "" if role else rest)
 
 
@@ -106,7 +106,9 @@ def find_columns(names: Sequence[str], pair: Pair) -> Columns | None:
     if not all(found):
         found, stated = _by_topic(headings, pair), []
     if not all(found) and "id" in pair:  # Indonesian, where nothing else is
-        found = [roles["id"] if code == "id" else side for code, side in zip(pair, named, strict=True)]
+        found = [
+            roles["id"] if code == "id" else side for code, side in zip(pair, named, strict=True)
+        ]
     if not all(found):
         return None
     chosen = {"source": found[0], "target": found[1]}

@@ -189,6 +189,8 @@ def test_a_word_in_a_name_is_not_a_language(tmp_path):
         "Version française,Version anglaise|b,a",
         "Original,Traduction|a,b",
         "source,target,original|a,b,en",
+        "source,target,original_text|a,b,x",
+        "Texte original,Traduction|a,b",
         "source,reference|a,b",
         "Reference,Source,French|x,a,b",
         "Reference,Source,Translation|x,a,b",
