@@ -30,6 +30,7 @@ from trainer.settings import Parts
 from trainer.translator import Translator
 
 Translate = Callable[[list[str]], list[str]]
+MOST_ROUNDS = 3  # of training on a stage, while the gate finds it half learned
 LONGEST_WAIT = 10_000  # pairs that a deferred stage may gather
 
 
@@ -203,17 +204,23 @@ class Learner:
         # A focus gives up on what a model has lost, as it may at a rate that was just refused.
         focus = (parts.stages.focus or 0) if state.gate.pace == 1 else 0
         settings = parts.stages.model_copy(update={"focus": focus})
-        texts = index.training_pairs(pairs)
-        outcome = Updater(candidate).learn_stage(texts, settings, seed, on_step, pace)
-        keys, verdict = self.keys, None
-        if parts.memory and not keys.suit(candidate, texts):
-            keys = self._keys(candidate, candidate.weights_sha256())
-        if trial and parts.gate:
+        texts, outcome, verdict = index.training_pairs(pairs), Outcome(), None
+        for _ in range(MOST_ROUNDS):
+            outcome += Updater(candidate).learn_stage(texts, settings, seed, on_step, pace)
+            keys = self.keys
+            if parts.memory and not keys.suit(candidate, texts):
+                keys = self._keys(candidate, candidate.weights_sha256())
+            if not trial:
+                break
             systems = self._translator(candidate, keys), self._translator(self.promoted, self.keys)
-            verdict, share = gate.judge(trial, *systems, self.base, state.gate, parts.gate, focus)
-            if verdict.kind == "refused":
+            judgement = gate.judge(trial, *systems, self.base, state.gate.slip, focus)
+            if not judgement.half_learned:
+                break
+        if trial and parts.gate:
+            gate.note(trial, judgement, state.gate, parts.gate)
+            if (verdict := judgement.verdict).kind == "refused":
                 return outcome, verdict
-            state.losses.values = [round(loss * share, 3) for loss in state.losses.values]
+            state.losses.values = [round(x * judgement.loss_share, 3) for x in state.losses.values]
         if outcome.changed_weights:
             self.promoted, self.keys, state.reader = candidate, keys, keys.weights
         return outcome, verdict

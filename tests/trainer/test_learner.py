@@ -53,7 +53,9 @@ def judged(loop, models, state, focus=0):
     memory = loop.learner.memory
     trial = gate.Trial([], [], list(memory.log.pairs()), [], memory)
     systems = (Translator(model, Decoding()) for model in models[:2])
-    return gate.judge(trial, *systems, models[2], state, Gate(), focus)[0]
+    judgement = gate.judge(trial, *systems, models[2], state.slip, focus)
+    gate.note(trial, judgement, state, Gate())
+    return judgement.verdict
 
 
 def bleu(outputs, pairs):

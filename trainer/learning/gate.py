@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,9 +21,10 @@ from trainer.translator import Translator
 SLOWER, FASTER, SLOWEST = 0.2, 2.0, 1e-4  # the pace after a refusal, and after a promotion
 MOST_SLIP = 0.01  # loss per token; more is a decline however noisy the sentences are
 LEEWAY = 0.022  # per token; what one stage may forget of the anchors
-FAR = 0.05  # change in loss per token, from which the gate also compares translations
+FAR = 0.25  # mean change in a token's loss, up or down, from which translations are compared too
 Passes = Sequence[ForcedPass | None]
 _EDITS = [("edits", float), ("tokens", float)]
+MORE_EDITS = "its translations need no fewer edits"
 BOTH = ("loss", "errors")
 ANCHORS_RENEWED = 5  # at each promotion, so that they follow a stream that changes for good
 
@@ -35,6 +37,13 @@ class Verdict:
     candidate_loss: float | None = None
     incumbent_loss: float | None = None
     base_loss: float | None = None
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    slip: float  # as in GateState, if the candidate is promoted
+    loss_share: float  # its plain loss, over the serving model's
+    half_learned: bool  # a lower loss, but worse translations: between an old wording and a new
 
 
 class Trial(NamedTuple):
@@ -71,11 +80,9 @@ def judge(
     challenger: Translator,
     serving: Translator,
     base_model: Model,
-    state: GateState,
-    settings: Gate,
+    slip: float = 0,
     focus: float = 0,
-) -> tuple[Verdict, float]:
-    """Also gives the candidate's plain loss as a share of the serving model's."""
+) -> Judgement:
     sentences = [each for pair in trial.held + trial.anchors for each in sentences_of(pair)]
     texts = [(each.source, each.target) for each in sentences]
     models = challenger.model, serving.model, base_model
@@ -84,7 +91,7 @@ def judge(
     old = np.array([each.pair in trial.anchors for each in sentences], bool)
     change, error = _excess(candidate, incumbent, "loss")
     # Small declines add up, so noise is forgiven once, not at every stage.
-    slip = max(0, state.slip + change)
+    slip = max(0, slip + change)
     # What an earlier model gave up is held against no candidate that wins some of it back.
     declines, declines_on_old = change > 0, _excess(candidate[old], incumbent[old], "loss")[0] > 0
     below_base = _excess(candidate, base, "loss")[0] > MOST_SLIP / 10
@@ -102,13 +109,13 @@ def judge(
     refusal = next((reason for reason, failed in checks.items() if failed), None)
     systems = [(each, passes[id(each.model)]) for each in (challenger, serving)]
     refusal = refusal or _as_served(sentences, trial.memory, systems, focus)
-    _note(trial, state, settings, None if refusal else slip)
     sums, tokens = (candidate, incumbent, base), max(base["tokens"].sum(), 1)
     means = [float(np.nan_to_num(each["loss"].sum() / tokens, nan=1e9)) for each in sums]
     figures = "loss {:.3f}, serving {:.3f}, base {:.3f}".format(*means)
     reason = f"{refusal or 'passed'} ({len(texts)} held-out sentences: {figures})"
     share = float((candidate["plain"].sum() + 1e-9) / (incumbent["plain"].sum() + 1e-9))
-    return Verdict("refused" if refusal else "promoted", reason, len(texts), *means), share
+    verdict = Verdict("refused" if refusal else "promoted", reason, len(texts), *means)
+    return Judgement(verdict, slip, share, refusal == MORE_EDITS and not declines)
 
 
 def _as_served(
@@ -120,8 +127,8 @@ def _as_served(
     """Why better weights make a worse translator, if they do. The candidate comes first."""
     views = [memory.before(each.pair.ordinal) for each in sentences]
     sources, targets = [each.source for each in sentences], [each.target for each in sentences]
-    new, old = (_sums(passes, focus) for _, passes in systems)
-    moved_far = abs(_excess(new, old, "loss")[0]) > FAR
+    both = zip(*(passes for _, passes in systems), strict=True)
+    moves = [move for a, b in both if a and b for move in (a.losses - b.losses).abs().tolist()]
     if decoder := systems[0][0].memory:
         recalls = [*map(decoder.recall, sources, views)]
         new, old = (
@@ -133,21 +140,23 @@ def _as_served(
         if change > max(error, MOST_SLIP / 5) or _clearly_worse(new, old, ["errors"]):
             return "worse beside the memory"
     # Loss is taken along the references, and misses a model that loses its way on its own.
-    if moved_far:
+    if fmean(moves or [0]) > FAR:
         outputs = (
             [each.text for each in system.translate(sources, views)] for system, _ in systems
         )
         new, old = (np.array([*map(edits, each, targets)], _EDITS) for each in outputs)
-        if _excess(new, old, "edits")[0] > 0:
-            return "its translations need more edits"
+        change, error = _excess(new, old, "edits")
+        if change > -error / 2:  # so few sentences can't vouch for a far move that only draws
+            return MORE_EDITS
     return None
 
 
-def _note(trial: Trial, state: GateState, settings: Gate, slip: float | None) -> None:
-    """Sets the next stage's pace, and what it trains on. A refusal has no `slip`."""
+def note(trial: Trial, judgement: Judgement, state: GateState, settings: Gate) -> None:
+    """Sets the next stage's pace, and what it trains on."""
     held = [pair.ordinal for pair in trial.held]
-    if slip is None:
-        state.held, state.pace = held, max(SLOWEST, state.pace * SLOWER)
+    if judgement.verdict.kind == "refused":
+        state.held = held
+        state.pace = max(SLOWEST, state.pace * (1 if judgement.half_learned else SLOWER))
         state.backlog += [pair.ordinal for pair in trial.fresh]
         return
     most = -(-settings.sentences // 2)
@@ -155,7 +164,7 @@ def _note(trial: Trial, state: GateState, settings: Gate, slip: float | None) ->
     anchors = [pair.ordinal for pair in trial.anchors] + joining
     state.anchors = anchors[-most:]
     state.held = [o for o in anchors[:-most] + held if o not in state.anchors]
-    state.slip, state.pace = slip, min(1, state.pace * FASTER)
+    state.slip, state.pace = judgement.slip, min(1, state.pace * FASTER)
 
 
 def _sums(passes: Passes, focus: float) -> np.ndarray:
