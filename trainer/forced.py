@@ -1,5 +1,6 @@
 """What a model makes of a given translation, token by token."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,8 +35,8 @@ class ForcedPass(NamedTuple):
 
 def view(keys: Tensor, states: Tensor, logits: Tensor) -> DecoderOutput:
     best, guesses = quantised.top(logits, GUESSES)
-    # Clamped, since exp is slow where it underflows.
-    total = (logits - best[:, :1]).clamp_(min=-40).exp_().sum(1)
+    # Clamped, since powers are slow where they underflow. Those of 2 take half the time of e's.
+    total = (logits - best[:, :1]).clamp_(min=-40).mul_(math.log2(math.e)).exp2_().sum(1)
     return DecoderOutput(keys, states.float(), guesses, best[:, 0] + total.log())
 
 
@@ -48,8 +49,11 @@ def log_probabilities(network: Transformer, seen: DecoderOutput, tokens: Tensor)
 
 
 @torch.no_grad()
-def read(model: Model, pairs: Sequence[Pair]) -> list[ForcedPass | None]:
-    """None for a pair that is too long. A character that the model lacks counts as its nearest."""
+def read(model: Model, pairs: Sequence[Pair], rough: bool = False) -> list[ForcedPass | None]:
+    """None for a pair that is too long. A character that the model lacks counts as its nearest.
+
+    A `rough` pass is quicker where the model is quantised, and good enough for the memory's keys.
+    """
     network, given = model.network, len(model.target.prefix)
     split = model.split_pairs(pairs, LONGEST)
     sources = [model.source.frame(pair[0]) if pair else [] for pair in split]
@@ -59,7 +63,7 @@ def read(model: Model, pairs: Sequence[Pair]) -> list[ForcedPass | None]:
     banned = torch.tensor(model.rules.banned, dtype=torch.long, device=network.device)
     passes: list[ForcedPass | None] = [None] * len(pairs)
     for batch in fill_batches(order, lengths, BATCH_TOKENS, padded=False):
-        with model.inference() as engine:
+        with model.inference(rough) as engine:
             keys, states = engine.score(
                 pack([sources[i] for i in batch], network.device),
                 pack([targets[i][:-1] for i in batch], network.device),

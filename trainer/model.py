@@ -43,7 +43,7 @@ class Model:
     quantised: bool = False  # decodes with a quantised twin, which takes a moment to make
 
     def place(self, device: str = "auto", precision: Precision = "auto") -> Self:
-        quantised.drop_twin(self.network)
+        quantised.drop_twins(self.network)
         hardware.keep_few_kernels()
         hardware.keep_freed_memory()
         self.network.to(hardware.choose_device(device))
@@ -62,9 +62,9 @@ class Model:
         return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.bf16)
 
     @contextmanager
-    def inference(self) -> Iterator[Transformer]:
+    def inference(self, rough: bool = False) -> Iterator[Transformer]:
         """Gives the network to run. Threads may do so together, while nothing trains it."""
-        network = quantised.twin(self.network) if self.quantised else self.network
+        network = quantised.twin(self.network, rough) if self.quantised else self.network
         bf16 = self.bf16 and not self.quantised
         # Inference mode would keep autocast from caching its bf16 copies of the weights.
         with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
@@ -174,7 +174,7 @@ class Model:
     def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:
         """Gives each piece that the model lacks an id and rows. Says whether there were any."""
         network = self.network
-        quantised.drop_twin(network)
+        quantised.drop_twins(network)
         sides: list[tuple[list[Vocabulary], list[str], tuple[Role, ...]]] = [
             ([self.source], source_pieces, ("source",)),
             ([self.target], target_pieces, ("target", "output")),

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 from tests.support import oracles, toy
 from tests.trainer.test_opennmt import ARCHITECTURES, load
-from trainer import forced
+from trainer import forced, formats
 from trainer.engine import quantised, transformer
 from trainer.engine.cache import DecoderCache
 from trainer.engine.packing import pack
@@ -84,6 +84,18 @@ def test_processors_apply_in_order_each_with_its_own_new_pieces(toy_translator, 
     first, second = Writes(["Ø"], [2, 0, 1, 0], end), Writes(["ß"], [0, 0, 3, 9], end)
     outputs = toy_translator.translate_parts(SOURCES[:4], decoding, first, extra=[second])
     assert outputs == ["ØØ", *toy_translator.translate(SOURCES[1:2], decoding), "ßßß", "ß" * 9]
+
+
+@pytest.mark.skipif(not quantised.AVAILABLE, reason="this torch has no fbgemm")
+@pytest.mark.parametrize("rough", [False, True])
+def test_a_quantised_twin_reads_a_model_with_biases_nearly_alike(tmp_path, rough):
+    model = formats.load(str(oracles.marian_folder(tmp_path)), ("en", "fr"))
+    pair = [(oracles.SOURCES[0], oracles.TARGETS[0])]
+    (true,), (near,) = (
+        forced.read(replace(model, quantised=q), pair, rough) for q in (False, True)
+    )
+    assert 0 < (true.view.keys - near.view.keys).norm() < 0.03 * true.view.keys.norm()
+    assert (true.losses - near.losses).abs().mean() < 0.03
 
 
 @pytest.mark.parametrize("twin", {False, quantised.AVAILABLE})

@@ -9,7 +9,7 @@ import torch
 
 from tests.support import oracles
 from tests.support.oracles import SOURCES, transformers_logits, transformers_model
-from trainer import formats
+from trainer import forced, formats
 from trainer.errors import ModelError
 from trainer.formats import huggingface, opennmt
 from trainer.learning.updates import Updater
@@ -129,6 +129,10 @@ def test_quantised_weights_change_no_output_and_follow_an_update():
 
     truth, estimate = predictions(exact), predictions(quick)
     assert (truth.exp() * (truth - estimate)).sum(1).mean() < 5e-4  # nats
+    pairs = list(zip(SOURCES, oracles.TARGETS, strict=True))
+    for true, rough in zip(forced.read(exact, pairs), forced.read(quick, pairs, True), strict=True):
+        assert torch.cosine_similarity(true.view.keys, rough.view.keys).min() > 0.99
+        assert abs(true.losses.mean() - rough.losses.mean()) < 0.05
     alone = [quick.translate([line])[0] for line in lines]
     assert alone == quick.translate(lines) == exact.translate(lines)
     Updater(quick).learn_stage([(lines[0], "Non.")], Stages(learning_rate=5e-3, epochs=4))

@@ -2,6 +2,7 @@
 
 The layers are fp16, which changes next to nothing. In int8 they would round their inputs too, and
 an output would depend on what else is in its batch. The output table is int8.
+A rough twin has int8 layers too. It is for the memory's keys, which are rounded to bytes anyway.
 """
 
 import threading
@@ -24,52 +25,58 @@ LEVELS = 63  # seven bits, since AVX2 adds pairs of products in 16
 EXACT = 8  # words
 _BLOCK = 128
 _OPS: Any = torch.ops.quantized  # each one's `op` skips checks that are made in Python
-_twins: WeakKeyDictionary[Transformer, Transformer] = WeakKeyDictionary()
+_twins: WeakKeyDictionary[Transformer, dict[bool, Transformer]] = WeakKeyDictionary()
 _making = threading.Lock()
 
 
-def twin(network: Transformer) -> Transformer:
+def twin(network: Transformer, rough: bool = False) -> Transformer:
     """Made at the first call, and whole before any thread sees it. `network` stays as it is."""
-    if network not in _twins:
+    made = _twins.setdefault(network, {})
+    if rough not in made:
         with _making:
-            if network not in _twins:
-                _twins[network] = _quantised(network)
-    return _twins[network]
+            if rough not in made:
+                made[rough] = _quantised(network, rough)
+    return made[rough]
 
 
-def drop_twin(network: Transformer) -> None:
+def drop_twins(network: Transformer) -> None:
     """To be called when the weights change."""
     _twins.pop(network, None)
 
 
 @torch.no_grad()
-def _quantised(network: Transformer) -> Transformer:
+def _quantised(network: Transformer, rough: bool) -> Transformer:
     shared = {id(weight): weight for weight in (*network.parameters(), *network.buffers())}
     copy = deepcopy(network, shared)
     for parts in map(vars, copy.modules()):
         parts |= parts["_parameters"] | parts["_modules"]  # plain attributes are quicker to find
-        parts |= {name: _in_fp16(p) for name, p in parts.items() if isinstance(p, Projection)}
+        parts |= {name: _fused(p, rough) for name, p in parts.items() if isinstance(p, Projection)}
     *_, norm = (module for module in copy.decoder.modules() if isinstance(module, Norm))
     vars(copy)["logits"] = _output(copy.table("output"), copy.output_bias, norm.weight)
     return copy
 
 
-def _in_fp16(projection: Projection) -> Callable[[Tensor], Sequence[Tensor]]:
-    layers, product = projection.layers, _OPS.linear_dynamic_fp16.op
+def _fused(projection: Projection, rough: bool) -> Callable[[Tensor], Sequence[Tensor]]:
+    layers = projection.layers
     biases: list[Tensor] = [layer.bias for layer in layers if layer.bias is not None]
     weight = torch.cat([layer.weight for layer in layers])  # a copy, since packing may change it
-    packed = _OPS.linear_prepack_fp16(weight, torch.cat(biases) if biases else None)
+    product = (_in_int8 if rough else _in_fp16)(weight, torch.cat(biases) if biases else None)
     if len(layers) == 1:
-        return lambda x: [product(x, packed)]
-    return lambda x: product(x, packed).chunk(len(layers), 1)
+        return lambda x: [product(x)]
+    return lambda x: product(x).chunk(len(layers), 1)
+
+
+def _in_fp16(weight: Tensor, bias: Tensor | None) -> Product:
+    packed, product = _OPS.linear_prepack_fp16(weight, bias), _OPS.linear_dynamic_fp16.op
+    return lambda x: product(x, packed)
 
 
 def _output(table: Tensor, bias: Tensor | None, gains: Tensor) -> Product:
     """int8 only picks out the likely words, whose logits are then computed exactly."""
-    roughly = _in_int8(table, gains)
+    roughly = _in_int8(table, bias, gains)
 
     def product(x: Tensor) -> Tensor:
-        logits = roughly(x) if bias is None else roughly(x).add_(bias)
+        logits = roughly(x)
         likely = top(logits, EXACT)[1]
         exact = (table[likely] * x[:, None]).sum(2)
         return logits.scatter_(1, likely, exact if bias is None else exact + bias[likely])
@@ -77,8 +84,9 @@ def _output(table: Tensor, bias: Tensor | None, gains: Tensor) -> Product:
     return product
 
 
-def _in_int8(weight: Tensor, gains: Tensor) -> Product:
+def _in_int8(weight: Tensor, bias: Tensor | None, gains: Tensor | None = None) -> Product:
     """`gains` are those of the norm that the inputs come from."""
+    gains = torch.ones(1) if gains is None else gains
     # A few inputs run far larger than the rest. The weights take on half of that (Xiao et al.).
     columns = weight[:512].square().mean(0).sqrt() / gains.abs().clamp(min=gains.abs().mean() / 20)
     balance = columns.sqrt().clamp(min=1e-6)
@@ -92,7 +100,8 @@ def _in_int8(weight: Tensor, gains: Tensor) -> Product:
     def product(x: Tensor) -> Tensor:
         x = x * balance
         sizes = x.abs().amax(1, keepdim=True).clamp_(min=1e-12)  # the kernel scales all rows alike
-        return _OPS.linear_dynamic.op(x.div_(sizes), packed, False).mul_(sizes)
+        out = _OPS.linear_dynamic.op(x.div_(sizes), packed, False).mul_(sizes)
+        return out if bias is None else out.add_(bias)
 
     return product
 

@@ -27,7 +27,7 @@ class Gradients:
     def compute(self, batches: list[list[Example]], settings: Training) -> tuple[Tensor, int]:
         """Puts them on the weights, which must have none. Returns the summed loss, and tokens."""
         tokens = sum(len(target) - self.given for batch in batches for _, target in batch)
-        quantised.drop_twin(self.network)
+        quantised.drop_twins(self.network)
         while True:
             try:
                 if self._replayable(batches[0][0], settings):
