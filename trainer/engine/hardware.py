@@ -41,6 +41,12 @@ def keep_few_kernels() -> None:
         os.environ.setdefault(limit, "32")  # a pass uses about a dozen
 
 
+def return_freed_memory() -> None:
+    """Between kinds of work, since the gaps that one leaves in the heap seldom suit the next."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def keep_freed_memory() -> None:
     """glibc unmaps each large tensor when it is freed, and the next step faults it in again."""
     if platform.libc_ver()[0] == "glibc":

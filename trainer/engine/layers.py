@@ -8,7 +8,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention as attention
 
 from trainer.engine import sparse
 from trainer.engine.architecture import Architecture
@@ -189,13 +188,10 @@ class Attention(nn.Module):
             mixed = weights @ values + torch.einsum("bhqk,bqkd->bhqd", weights, offsets)
         elif mask.visible is not None:
             mixed = sparse.attention(mask.visible, queries * scale, keys, values, bias)
-        elif queries.is_cpu and queries.requires_grad:
-            # In bf16, oneDNN would compile and keep kernels for every length of sentence.
-            queries, keys, values, bias = (x.float() for x in (queries, keys, values, bias))
-            with torch.autocast("cpu", enabled=False):
-                mixed = attention(queries, keys, values, bias, dropout, scale=scale)
         else:
-            mixed = attention(queries, keys, values, bias, dropout, scale=scale)
+            mixed = F.scaled_dot_product_attention(
+                queries, keys, values, bias, dropout, scale=scale
+            )
         return self.outward(mask.grid.unpad(mixed.transpose(1, 2)))[0]
 
 

@@ -44,6 +44,11 @@ def drop_twins(network: Transformer) -> None:
     _twins.pop(network, None)
 
 
+def drop_all_twins() -> None:
+    """To make room. Each is made again when it is next needed."""
+    _twins.clear()
+
+
 @torch.no_grad()
 def _quantised(network: Transformer, rough: bool) -> Transformer:
     shared = {id(weight): weight for weight in (*network.parameters(), *network.buffers())}

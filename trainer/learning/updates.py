@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from trainer.engine import hardware, quantised
 from trainer.engine.packing import fill_batches
 from trainer.learning.gradients import Example, Gradients
 from trainer.model import Model, Pair
@@ -66,6 +67,8 @@ class Updater:
         pace: float = 1,
     ) -> Outcome:
         """`pace` multiplies the rate."""
+        quantised.drop_all_twins()  # a stage is when a process needs the most memory
+        hardware.return_freed_memory()
         examples, outcome = self._prepare(pairs, settings, seed)
         epochs = settings.epochs or EPOCHS
         # The default is the distance for a whole stage: more of it in more passes only overshoots.
@@ -82,6 +85,8 @@ class Updater:
                 chosen = [[examples[index] for index in batch] for batch in group]
                 self._step(chosen, optimizer, settings, outcome)
                 on_step((epoch + (first + len(group)) / len(batches)) / epochs)
+        optimizer.state.clear()
+        hardware.return_freed_memory()
         return outcome
 
     def learn_sentence(self, pair: Pair, settings: Online, seed: int = 0) -> Outcome:
