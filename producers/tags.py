@@ -1,41 +1,5 @@
-"""Inline tags that are spelled out in a text, as in HTML."""
+"""Moved to `streams.tags`."""
 
-import re
+from streams.tags import find_tags, is_block, is_placeholder
 
-_ATTRIBUTES = r"""(?:\s++[\w:.-]++(?:\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++))?)*+"""
-_CANDIDATE = re.compile(
-    # In XLIFF and TMX these hold the original's code, which is no more text than they are.
-    rf"<(?P<code>ph|bpt|ept|ut|it(?=\s)){_ATTRIBUTES}\s*+>[^<]*+</(?P=code)>"
-    rf"|<(?P<end>/)?(?P<name>[A-Za-z0-9][A-Za-z0-9_:.-]*+)(?P<rest>{_ATTRIBUTES}\s*+/?)>"
-    r"|<!--[^<]*?-->"
-)
-_BLOCKS = set("br hr p div li ul ol td th tr table h1 h2 h3 h4 h5 h6".split())  # noqa: SIM905
-_INLINE = set("a b i u em strong span sub sup code mark small wbr".split())  # noqa: SIM905
-_PLACEHOLDERS = {"x", "ph", "img"}
-
-
-def find_tags(text: str) -> list[re.Match[str]]:
-    """What only looks like a tag is left as text: <Enter>, or "x<y and z>w"."""
-    candidates = list(_CANDIDATE.finditer(text))
-    closed = {tag["name"].lower() for tag in candidates if tag["end"]}
-
-    def is_tag(tag: re.Match[str]) -> bool:
-        name, rest = (tag["name"] or "").lower(), (tag["rest"] or "").strip()
-        if not name or name in closed or "=" in rest or rest == "/":
-            return True
-        return not rest and (name in _BLOCKS | _INLINE or bool(re.fullmatch(r"[a-z]\d+", name)))
-
-    return list(filter(is_tag, candidates))
-
-
-def is_block(tag: re.Match[str]) -> bool:
-    """It parts words: `one<br>two` is two, and `12<sup>e</sup>` is one."""
-    return _name(tag) in _BLOCKS
-
-
-def is_placeholder(tag: re.Match[str]) -> bool:
-    return _name(tag) in _PLACEHOLDERS
-
-
-def _name(tag: re.Match[str]) -> str:
-    return (tag["name"] or tag["code"] or "").lower()
+__all__ = ["find_tags", "is_block", "is_placeholder"]

@@ -17,6 +17,7 @@ from trainer.engine.packing import Ids, fill_batches
 from trainer.engine.transformer import Transformer
 from trainer.errors import ModelError
 from trainer.settings import Decoding, Precision
+from trainer.text.reader import Reader
 from trainer.text.sentences import LONGEST_PART, joined, parts
 from trainer.text.vocabulary import Vocabulary
 
@@ -71,6 +72,10 @@ class Model:
             yield network
 
     @property
+    def reader(self) -> Reader:
+        return Reader(self.origin.pair, self.source, self.target)
+
+    @property
     def rules(self) -> search.Rules:
         ids = self.target.ids
         end = ids[self.target.suffix[-1]]
@@ -102,7 +107,7 @@ class Model:
         pieces = [self.split_source(text) for text in texts]
         sources = [self.source.frame(each or [self.source.unknown]) for each in pieces]
         given = [self.split_target(p) if p else [] for p in prefixes or [""] * len(texts)]
-        found = self.search(sources, decoding, processors, [self._target_ids(p) for p in given])
+        found = self.search(sources, decoding, processors, [self.target.ids_of(p) for p in given])
         spare, outputs = [piece for each in processors for piece in each.spare], []
         first = len(self.target.pieces) + len(spare)
         for read, prefix, ids in zip(pieces, given, found, strict=True):
@@ -110,11 +115,6 @@ class Model:
             ids = [*range(first, first + len(prefix)), *(ids[len(prefix) :] if read else ())]
             outputs.append(self.target.text(ids, spare + prefix))
         return outputs
-
-    def _target_ids(self, pieces: Sequence[str]) -> list[int]:
-        """A piece that the model lacks is read as its nearest."""
-        target = self.target
-        return [target.ids[p] if p in target.ids else target.nearest(p) for p in pieces]
 
     def split_source(self, text: str) -> list[str]:
         """Kinds of space matter in what we write, not in what we read."""
@@ -146,7 +146,7 @@ class Model:
         outputs: dict[int, list[int]] = {}
         budget = decoding.batch_tokens // decoding.beam
         pending = list(fill_batches(order, lengths, budget, padded=True))
-        stand_ins = self._target_ids([piece for each in processors for piece in each.spare])
+        stand_ins = self.target.ids_of([piece for each in processors for piece in each.spare])
         with self.inference() as network:
             while pending:
                 batch = pending.pop()[::-1]  # the longest first, so that rows leave from the end
@@ -191,6 +191,7 @@ class Model:
                     network.output_bias = _with_rows(network.output_bias, vocabularies[0], new)
                 for vocabulary in vocabularies:
                     vocabulary.add(new)
+        self.target.note_contexts(target_pieces)
         return grew
 
     def weights_sha256(self) -> str:

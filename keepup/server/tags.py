@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from rapidfuzz import fuzz
 
-from producers.tags import find_tags, is_block, is_placeholder
+from streams.tags import find_tags, is_block, is_placeholder
 
 MOST_SPANS = 8  # of a text that are translated alone, to see where their tags belong
 LONGEST_SPAN = 300  # characters

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from producers.markup import XML, Element, name_of
-from producers.tags import find_tags, is_block, is_placeholder
+from streams.tags import find_tags, is_block, is_placeholder
 
 # Where formatting stood, where a break did, and around a placeholder's index. XML holds none.
 _EDGE, _BREAK, _HELD = "\0", "\1", "\2"

@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 from lxml import etree
 
 from producers.errors import InputError, logger
-from producers.hansard.alignment import align
 from producers.languages import Pair
 from producers.markup import Element, elements, line_of, name_of, root_of
 from producers.units import Unit, language_tag, other_languages, primary
+from streams.alignment import align
 
 Splitter = Callable[[str], list[str]]  # into sentences that add up to the text
 LANGUAGES = {"en": "English", "fr": "French"}

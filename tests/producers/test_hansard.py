@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from producers.errors import InputError
 from producers.files import read_rows
-from producers.hansard.alignment import align
+from streams.alignment import align
 from tests.support.commands import keepup
 from tests.support.sittings import sitting
 from trainer.text.sentences import sentences

@@ -58,7 +58,8 @@ class _SentencePiece:
         return pieces
 
     def join(self, pieces: list[str]) -> str:
-        return self._start.decode_pieces(pieces) if pieces else ""
+        # The mark of a word's start stays in a piece that only a shared vocabulary has.
+        return self._start.decode_pieces(pieces).replace("▁", " ") if pieces else ""
 
     def spell(self, piece: str) -> list[str]:
         return list(piece)

@@ -1,24 +1,65 @@
 """Long texts into parts that a sentence-level model translates whole."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import pairwise
+
+import regex
+import yasbd
 
 LONGEST_PART = 200  # tokens; models rarely saw more in training, and then leave words out
 
 # A full stop ends no sentence after an initial, a title (Mr., MM., Mme., hon.) or a.m.
 _NO_END = re.compile(r"(?:\b[A-Z]\w{0,2}|\b(?:hon|no|art|etc|vs|cf|Prof)|\b\w\.\w)\.$")
 _SENTENCE_GAP = re.compile(r"(?:[.!?…](?:\s?[\"'»”’)\]])*\s+(?=[\"'«“‘(\[¿¡]?\s?(\w))|[。！？]\s*)")
+_LANGUAGES = frozenset(yasbd.get_supported_langs()) - {"auto"}
+_SPACES = re.compile(r"\s*")
+_BEFORE_FIGURE = regex.compile(r"(?<=\b\p{Lu}\p{Ll}{1,4}\.)\s+\p{Lu}?\d")  # Tues. 4, Ref. A12
+# Each with how far from a text's middle it may be, as a share of the half.
+_PAUSES = [
+    (regex.compile(r"(?<=\p{Ll}{4}[.!?]|[!?])[\"”»]?\s+"), 0.9),
+    (regex.compile(r"[;:]\s+|[；：]"), 0.7),
+    (regex.compile(r"(?<!\d),\s+|,\s+(?!\d)|，|\s[-–—]\s"), 0.6),
+    (regex.compile(r"\s+"), 0.5),
+]
 
 
-def sentences(text: str) -> list[str]:
+def sentences(text: str, language: str | None = None) -> list[str]:
     """Each keeps the space after it, so that they add up to the text."""
-    found, start = [], 0
+    ends = _ends_in(text, language) if language in _LANGUAGES else _ends_in_any_language(text)
+    cuts = sorted({0, *ends, len(text)})
+    return [text[start:end] for start, end in pairwise(cuts)]
+
+
+def _ends_in(text: str, language: str) -> Iterator[int]:
+    for end in _detector(language).detect(text):
+        gap = _SPACES.match(text, end)
+        if gap and not _BEFORE_FIGURE.match(text, end):
+            yield gap.end()
+
+
+@cache
+def _detector(language: str) -> yasbd.BoundaryDetector:
+    # A quotation of several sentences loses them as readily as any other text.
+    return yasbd.BoundaryDetector(language, preserve_quote_and_paren=False)
+
+
+def _ends_in_any_language(text: str) -> Iterator[int]:
     for gap in _SENTENCE_GAP.finditer(text):
         before = text[max(0, gap.start() - 8) : gap.start() + 1]
         if not (gap[1] or "").islower() and not _NO_END.search(before):
-            found.append(text[start : gap.end()])
-            start = gap.end()
-    return [*found, text[start:]] if start < len(text) else found
+            yield gap.end()
+
+
+def halves(text: str, anywhere: bool = False) -> list[str]:
+    """Cut at the strongest pause near the middle. With none it stays whole, unless `anywhere`."""
+    middle = len(text) // 2
+    for pause, reach in _PAUSES if anywhere else _PAUSES[:-1]:
+        ends = [m.end() for m in pause.finditer(text) if abs(m.end() - middle) < reach * middle]
+        if cut := min(ends, key=lambda end: abs(end - middle), default=0):
+            return [text[:cut], text[cut:]]
+    return [text[:middle], text[middle:]] if anywhere and middle else [text]
 
 
 def parts(text: str, tokens: Callable[[str], int], split_over: int, longest: int) -> list[str]:
@@ -41,16 +82,4 @@ def joined(parts: list[str], outputs: list[str]) -> str:
 def _halves(text: str, tokens: Callable[[str], int], longest: int) -> list[str]:
     if len(text) < 2 or tokens(text) <= longest:
         return [text]
-    middle = len(text) // 2
-    cut = middle
-    for gap in (r"[;:]\s+", r",\s+", r"\s+"):
-        ends = [m.end() for m in re.finditer(gap, text) if abs(m.end() - middle) < middle / 2]
-        if ends:
-            cut = min(ends, key=lambda end: abs(end - middle))
-            break
-    return _halves(text[:cut], tokens, longest) + _halves(text[cut:], tokens, longest)
-
-
-def learned_as(source: str, target: str) -> list[tuple[str, str]]:
-    """A pair as the memory and training see it."""
-    return [(source, target)]
+    return [part for half in halves(text, True) for part in _halves(half, tokens, longest)]

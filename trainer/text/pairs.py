@@ -1,0 +1,56 @@
+"""A finished translation as the pairs of sentences that the memory and training see."""
+
+from collections import Counter, defaultdict
+
+import regex
+
+from streams.alignment import align
+from trainer.text.capitals import ordinary_case
+from trainer.text.protected import STAND_IN, Protected, Sentence, plain
+from trainer.text.reader import Reader
+
+_FIRST = 0xF0000  # each distinct protected word is one private character while sentences are paired
+_OWN = regex.compile("[\U000f0000-\U000fffff]")
+
+
+def learned_as(source: str, target: str, reader: Reader) -> list[tuple[str, str]]:
+    """Each source is what the translator will ask the model for when it meets that sentence."""
+    ones = Protected(source, reader).sentences
+    others = Protected(target, reader, translates=source).sentences
+    if not (ones and others):
+        return []
+    owns: dict[str, str] = {}
+
+    def marked(text: str, sentence: Sentence) -> str:
+        def own(stand_in: regex.Match[str]) -> str:
+            return owns.setdefault(sentence.words[int(stand_in[1]) - 1], chr(_FIRST + len(owns)))
+
+        return STAND_IN.sub(own, text) + " "
+
+    # Capitals that the source does not account for are the translator's wording.
+    recase = any(each.in_capitals for each in ones)
+    targets = [
+        ordinary_case(each.as_written, reader.target, titled=False)
+        if recase and each.in_capitals
+        else each.as_written
+        for each in others
+    ]
+    sides = [marked(each.source, each) for each in ones], list(map(marked, targets, others))
+    raws = {own: raw for raw, own in owns.items()}
+    return [_with_stand_ins(one, other, raws) for one, other in align(*sides)]
+
+
+def _with_stand_ins(source: str, target: str, raws: dict[str, str]) -> tuple[str, str]:
+    """Where the translator changed a protected word, such as a link's language, all are spelled."""
+    owns = _OWN.findall(source)
+    if Counter(owns) != Counter(_OWN.findall(target)):
+        one, other = (plain(_OWN.sub(lambda own: raws[own[0]], each)) for each in (source, target))
+        return one, other
+
+    def numbered(text: str) -> str:
+        numbers = defaultdict(list)
+        for number, own in reversed(list(enumerate(owns, 1))):
+            numbers[own].append(number)
+        return _OWN.sub(lambda own: f"[{numbers[own[0]].pop()}]", text)
+
+    return numbered(source), numbered(target)
