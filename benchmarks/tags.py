@@ -13,10 +13,12 @@ from itertools import islice
 from pathlib import Path
 
 from keepup.run.inputs import fit_rows
-from keepup.server.tags import Marked, translate_marked
 from producers.replay import Selection
 from producers.terms import read_terms
 from trainer import formats
+from trainer.settings import Decoding
+from trainer.text.protected import plain
+from trainer.translator import Translator
 
 PAIR = ("en", "fr")
 MOST_USES = 5  # of one term
@@ -30,7 +32,7 @@ def cases(rows, terms):
     for source in dict.fromkeys(row.source for row in rows):
         if (term := pattern.search(source)) and uses[term[0]] < MOST_USES:
             uses[term[0]] += 1
-            yield Marked(pattern.sub(r"<b>\1</b>", source, count=1)), wanted[term[0]]
+            yield pattern.sub(r"<b>\1</b>", source, count=1), wanted[term[0]]
 
 
 def verdict(output, restored, wanted):
@@ -54,10 +56,10 @@ def main():
     options = parser.parse_args()
     rows = fit_rows(Selection([options.file]), PAIR)
     chosen = list(islice(cases(rows, read_terms(options.terms, PAIR)), options.sentences))
-    translator = formats.load(options.model, PAIR).place()
-    said = translate_marked([marked for marked, _ in chosen], translator.translate)
+    translator = Translator(formats.load(options.model, PAIR).place(), Decoding())
+    said = translator([marked for marked, _ in chosen])
     verdicts = Counter(
-        verdict(*each, wanted) for each, (_, wanted) in zip(said, chosen, strict=True)
+        verdict(plain(each), each, wanted) for each, (_, wanted) in zip(said, chosen, strict=True)
     )
     print(f"{verdicts.pop(None, 0)} of {len(chosen)} sentences can't be judged")
     for name, count in verdicts.most_common():

@@ -106,7 +106,7 @@ class Learner:
         )
         memory, translator = self.memory, self._translator(self.model, self.keys)
         state.position = until
-        sentences = [each for pair in pairs for each in index.sentences_of(pair)]
+        sentences = [each for pair in pairs for each in index.sentences_of(pair, self.base.reader)]
         texts = [(each.source, each.target) for each in sentences]
         passes = read(self.model, texts) if parts.memory or parts.gate else [None] * len(texts)
         found: list[str | None] = [None] * len(pairs)
@@ -119,7 +119,7 @@ class Learner:
         }
         practice = None
         if translator.memory:
-            index.index_all(memory.log)
+            index.index_all(memory.log, self.base.reader)
             self.keys.of(sentences)  # now, so that a server finds them read
             cases = (
                 (each, views[each.pair.ordinal], forced)
@@ -157,7 +157,7 @@ class Learner:
         self.calibration.learn(state.available, self._seed(state.updated))
         if settings := self.parts.online:
             for pair in self.memory.accepted(state.updated, state.available):
-                for texts in index.training_pairs([pair]):
+                for texts in index.training_pairs([pair], self.base.reader):
                     outcome += self.updater.learn_sentence(
                         texts, settings, self._seed(pair.ordinal)
                     )
@@ -204,7 +204,7 @@ class Learner:
         # A focus gives up on what a model has lost, as it may at a rate that was just refused.
         focus = (parts.stages.focus or 0) if state.gate.pace == 1 else 0
         settings = parts.stages.model_copy(update={"focus": focus})
-        texts, outcome, verdict = index.training_pairs(pairs), Outcome(), None
+        texts, outcome, verdict = index.training_pairs(pairs, self.base.reader), Outcome(), None
         for _ in range(MOST_ROUNDS):
             outcome += Updater(candidate).learn_stage(texts, settings, seed, on_step, pace)
             keys = self.keys

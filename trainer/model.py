@@ -88,8 +88,12 @@ class Model:
         outputs = dict(zip(unique, self.translate_parts(unique, decoding), strict=True))
         return [joined(each, [outputs.get(p.strip(), "") for p in each]) for each in split]
 
+    @property
+    def longest_part(self) -> int:
+        return min(LONGEST_PART, self.network.arch.longest_sequence // 2)
+
     def parts(self, text: str, decoding: Decoding) -> list[str]:
-        longest = min(LONGEST_PART, self.network.arch.longest_sequence // 2)
+        longest = self.longest_part
         return parts(text, lambda x: len(self.split_source(x)), decoding.split_tokens, longest)
 
     def translate_parts(

@@ -9,7 +9,7 @@ from trainer.model import Model
 from trainer.settings import Decoding
 from trainer.translator import Translator
 
-TEXT_RULES = 2  # rises when a release translates the same text otherwise with the same model
+TEXT_RULES = 3  # rises when a release translates the same text otherwise with the same model
 
 
 class Baselines:

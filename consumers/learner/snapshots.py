@@ -63,6 +63,9 @@ def models(checkpoint: Checkpoint, base: Model, at_hand: Mapping[str | None, Mod
     for role, digest in _stored(checkpoint).items():
         if digest not in found:
             loaded = model(checkpoint, role).place(str(base.network.device))
+            # A model that 0.3.0 stored does not say which of its pieces it learned.
+            for own, first in ((loaded.source, base.source), (loaded.target, base.target)):
+                own.learned = first.learned + len(own.pieces) - len(first.pieces)
             found[digest] = replace(loaded, bf16=base.bf16, quantised=base.quantised)
     serving = found[state.weights]
     return Models(

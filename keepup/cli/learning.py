@@ -38,6 +38,7 @@ def replay(
     stage: o.Stage = None,
     test: o.Tests = None,
     terms: o.Terms = None,
+    glossary: o.Glossary = None,
     speed: o.Speed = "max",
     since: o.Since = None,
     until: o.Until = None,
@@ -53,7 +54,7 @@ def replay(
     from keepup.run import replay, status
 
     run = o.run(context, must_exist=not files)
-    replay.replay(run, o.playback(context) if files else None)
+    replay.replay(run, o.playback(context) if files else None, glossary)
     display.print_status(run, status.status(run))
     display.print_next_steps(run)
 
@@ -66,6 +67,8 @@ def translate(
     model: o.Model = None,
     pair: o.Pair = None,
     tokenizer: o.Tokenizer = None,
+    glossary: o.Glossary = None,
+    as_json: Annotated[bool, Option("--json", help="With matches, terms and warnings.")] = False,
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:
@@ -75,22 +78,26 @@ def translate(
     from keepup.cli import lines
     from keepup.run import models
     from keepup.run.folder import Run
+    from keepup.run.glossary import read_glossary
     from keepup.run.settings import validated
     from trainer.translator import Translator
 
     if not folder:
         settings = validated(o.given(context))
+        terms = read_glossary(glossary, settings.languages) if glossary else {}
         loaded = models.placed(models.named_model(settings), settings)
-        lines.translate(Translator(loaded, settings.decoding))
+        translator = Translator(loaded, settings.decoding, terms=terms)
+        lines.translate(lambda texts: translator.translate(texts, [None] * len(texts)), as_json)
         return
     from keepup.run.live import LiveView
 
     run = o.run(context, must_exist=True)
     if (own := Run(folder, {}).settings.pair) != run.settings.pair:
         raise RunError(f"{folder} translates {own}, not {pair}")
+    terms = read_glossary(glossary, run.settings.languages) if glossary else {}
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
-        live = LiveView(run, log, interpreter, version)
-        lines.translate(lambda texts: live.now().translate(texts))
+        live = LiveView(run, log, interpreter, version, terms=terms)
+        lines.translate(lambda texts: live.now().answer((t, False, "") for t in texts), as_json)
 
 
 @app.command()

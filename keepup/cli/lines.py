@@ -1,24 +1,32 @@
 """`keepup translate`: a line out for each line in."""
 
+import json
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
+from itertools import count
 
 from consumers.errors import RunError
-from keepup.server.tags import Marked, translate_marked
 from streams.segments import LONGEST_TEXT
+from trainer.translator import Translation
+
+logger = logging.getLogger(__name__)
 
 
-def translate(translate_all: Callable[[list[str]], list[str]]) -> None:
+def translate(translate_all: Callable[[list[str]], list[Translation]], as_json: bool) -> None:
+    numbers = count(1)
     for lines in _arrivals():
-        # A line without tags goes as it is, since a model may expect &apos; and the like.
-        marked = {line: each for line in lines if "<" in line and (each := Marked(line)).tags}
-        plain = [line for line in lines if line not in marked]
-        outputs = dict(zip(plain, translate_all(plain), strict=True))
-        dressed = translate_marked(list(marked.values()), translate_all)
-        outputs |= zip(marked, (output for _, output in dressed), strict=True)
-        for output in map(outputs.__getitem__, lines):
-            sys.stdout.buffer.write(" ".join(output.splitlines()).encode() + b"\n")
+        done = translate_all([line.removesuffix("\r") for line in lines])
+        for translation, number in zip(done, numbers, strict=False):
+            if as_json:
+                record = {"translation": translation.text, **translation.details()}
+                line = json.dumps(record, ensure_ascii=False)
+            else:
+                line = " ".join(translation.text.splitlines())
+                for warning in translation.warnings:
+                    logger.warning("line %d: %s", number, warning.text)
+            sys.stdout.buffer.write(line.encode() + b"\n")
         sys.stdout.buffer.flush()
 
 

@@ -34,6 +34,7 @@ Strategy = Annotated[
 Stage = Annotated[str | None, _text("Sentences in a stage (default 3000), or day.", "N|day")]
 Tests = Annotated[list[str] | None, _text("A held-out test set; repeatable.", "NAME=FILE")]
 Terms = Annotated[str | None, _text("Terms to follow: a table, or TBX.", "FILE")]
+Glossary = Annotated[Path | None, _text("Terms to obey: a table, or TBX.", "FILE")]
 Speed = Annotated[str, Option(help="Times real time; 3600 is an hour a second.", metavar="max|N")]
 Since = Annotated[str | None, _text("The first sitting day.", "DATE", "--from")]
 Until = Annotated[str | None, _text("The last sitting day.", "DATE")]

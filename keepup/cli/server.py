@@ -21,6 +21,7 @@ def serve(
     strategy: o.Strategy = None,
     stage: o.Stage = None,
     test: o.Tests = None,
+    glossary: o.Glossary = None,
     host: Annotated[
         str | None, Option(help="Any but loopback needs KEEPUP_WEB__TOKEN.", metavar="ADDRESS")
     ] = None,
@@ -40,4 +41,4 @@ def serve(
     run = o.run(context)
     # Not among the settings that the run remembers: opening it to others is said each time.
     web = run.settings.web.model_copy(update={"host": host} if host else {})
-    serve(run, web, port, watch)
+    serve(run, web, port, watch, glossary)

@@ -14,10 +14,11 @@ from consumers.learner.consumer import fingerprint
 from keepup.run.settings import Settings
 from trainer.metrics.scoring import Scorer, total
 from trainer.model import Model, Pair
+from trainer.translator import Translator
 
 
 def translations(model: Model, pairs: Sequence[Pair], settings: Settings) -> list[str]:
-    return model.translate([source for source, _ in pairs], settings.decoding)
+    return Translator(model, settings.decoding)([source for source, _ in pairs])
 
 
 def kept_translations(base: Model, pairs: Sequence[Pair], settings: Settings) -> list[str]:

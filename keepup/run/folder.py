@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from consumers.recorder.queries import Results
 
 FORMAT = 2
-_OWN = r"(log|results|memory|keys|shown)\.sqlite(-\w+)?|(run|terms)\.json"
+_OWN = r"(log|results|memory|keys|shown)\.sqlite(-\w+)?|(run|terms|glossary)\.json"
 _OWN += "|trainer_id|base|tests|checkpoints|locks"
 ROLES = ("produce", "cut", "train", "record")
 

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from trainer.memory.keys import Keys
 from trainer.memory.mixer import Mixer
 from trainer.memory.view import MemoryView
 from trainer.model import Model
-from trainer.translator import Translator
+from trainer.translator import Request, Translation, Translator
 
 logger = logging.getLogger(__name__)
 MOST_AHEAD = 2500  # of the latest pairs, whose keys are read before a request needs them
@@ -39,6 +40,12 @@ class Moment(NamedTuple):
 
     def translate(self, texts: list[str]) -> list[str]:
         return self.translator(texts, self.memory)
+
+    def answer(self, asked: Iterable[tuple[str, bool, str]]) -> list[Translation]:
+        """For texts, each with whether it is markup, and with its prefix."""
+        return self.translator.answer(
+            [Request(text, self.memory, markup, prefix) for text, markup, prefix in asked]
+        )
 
 
 class _Loaded(NamedTuple):
@@ -57,11 +64,13 @@ class LiveView:
         interpreter: Interpreter,
         version: int | None = None,
         loader: Executor | None = None,
+        terms: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """A `version` stays as it was made, but for what is retracted.
 
         A server gives a `loader`, where a checkpoint is made ready while the one before it serves.
         It then calls `work_ahead` when it is idle, and no request waits for a backlog.
+        `terms` are obeyed beside the run's glossary, which they leave as it is.
         """
         self._run, self._log, self._interpreter, self._loader = run, log, interpreter, loader
         self._parts, self._lock = run.settings.parts, threading.Lock()
@@ -70,7 +79,7 @@ class LiveView:
         self._key_file = Derived(run.key_file) if self._parts.memory else None
         self._latest: Checkpoint | None = None
         self._loading: Future[_Loaded] | None = None
-        self._retry_at = 0.0
+        self._retry_at, self._terms = 0.0, terms or {}
         self._unread: deque[int] = deque(maxlen=MOST_AHEAD)
         self._moment: Moment | None = None
         interpreter.db.define(index.TABLES)
@@ -93,16 +102,20 @@ class LiveView:
                 end = moment.memory.log.end
                 self._unread.extend(range(max(known, end - MOST_AHEAD), end))
             if self._parts.memory:
-                (index.index_some if self._loader else index.index_all)(moment.memory.log)
+                (index.index_some if self._loader else index.index_all)(
+                    moment.memory.log, self._base.reader
+                )
             return moment
 
     def work_ahead(self) -> bool:
         """A little of what a request would otherwise lack. Says whether there is more."""
         memory = self.now().memory
-        if not (self._parts.memory and (self._unread or index.index_some(memory.log))):
+        if not (
+            self._parts.memory and (self._unread or index.index_some(memory.log, self._base.reader))
+        ):
             return False
         for pair in memory.accepted_at([self._unread.pop()] if self._unread else []):
-            self._loaded.keys.of(index.sentences_of(pair))
+            self._loaded.keys.of(index.sentences_of(pair, self._base.reader))
         return True
 
     def _look(self) -> Moment:
@@ -171,6 +184,5 @@ class LiveView:
             for model in (found.serving, found.reader, base) if self._parts.memory else found[:1]:
                 with model.inference():  # which makes the copies that decoding reads
                     pass
-        return _Loaded(
-            choice, translator_of(self._parts, state, found.serving, base, mixer, keys), keys
-        )
+        translator = translator_of(self._parts, state, found.serving, base, mixer, keys)
+        return _Loaded(choice, replace(translator, terms=self._terms), keys)

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from consumers.recorder.consumer import Recorder
 from keepup.cli.display import progress_bar
 from keepup.run import supervisor
 from keepup.run.folder import ROLES, Run
+from keepup.run.glossary import GlossaryFile
 from keepup.run.inputs import Playback
 from keepup.run.status import segments_in
 from keepup.server.dashboard.ports import page_beside
@@ -17,9 +19,10 @@ RECORD_EVERY = 2  # seconds, while the trainer is within a batch
 Show = Callable[[Progress, float], None]
 
 
-def replay(run: Run, playback: Playback | None) -> None:
+def replay(run: Run, playback: Playback | None, glossary: Path | None = None) -> None:
     """Returns once the input is learned, saved and recorded. Without input, it finishes the log."""
     spool, engine = playback and playback.spool(run.settings), run.engine
+    terms = glossary and GlossaryFile(run, glossary)
     from keepup.run.models import (
         Materials,  # after the input, whose faults should not wait for torch
     )
@@ -32,6 +35,8 @@ def replay(run: Run, playback: Playback | None) -> None:
             recorder.step()
             with materials.trainer(run, log) as trainer:
                 run.remember(log)
+                if terms:
+                    terms.step(log)
                 progress = trainer.state.progress
                 total = segments_in(trainer.interpreter, progress) + (feed.left if feed else 0)
                 if not run.settings.kafka:

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from keepup.run import process
 from keepup.server.access import protect
-from keepup.server.protocols import libretranslate, modernmt, opuscat, v1
+from keepup.server.protocols import glossary, libretranslate, modernmt, opuscat, v1
 from keepup.server.refusals import refusal
 from keepup.server.service import Service
 from keepup.server.settings import Web
@@ -28,6 +28,7 @@ def build(service: Service, web: Web) -> FastAPI:
     app = FastAPI(title="keepup", version=metadata.version("keepup"), docs_url=None, redoc_url=None)
     protect(app, web)
     app.include_router(v1.router(service))
+    app.include_router(glossary.router(service))
     app.include_router(modernmt.router(service), include_in_schema=False)  # before LibreTranslate
     app.include_router(libretranslate.router(service), include_in_schema=False)
     for prefix in opuscat.PREFIXES:

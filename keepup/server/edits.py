@@ -6,15 +6,14 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from keepup.server.fields import MaybeEmpty, Text
-from keepup.server.tags import Marked
 from streams.segments import Id, Segment
-from streams.view import View
+from trainer.text.protected import plain
 
 KEY = b"edit:"
 
 
 def _has_words(text: str) -> str:
-    if not Marked(text).plain:
+    if not plain(text):
         raise ValueError("empty, but for its tags")
     return text
 
@@ -36,20 +35,9 @@ class Edit(BaseModel):
 
     def segment(self) -> Segment:
         """With a fresh id, if it came without."""
-        source, target = Marked(self.source), Marked(self.target)
-        name, shown = self.id or uuid.uuid4().hex, Marked(self.shown or "").plain or None
-        segment = Segment(id=name, source=source.plain, target=target.plain, shown=shown)
-        if (source.plain, target.plain) != (self.source.strip(), self.target.strip()):
+        source, target = plain(self.source), plain(self.target)
+        name, shown = self.id or uuid.uuid4().hex, plain(self.shown or "") or None
+        segment = Segment(id=name, source=source, target=target, shown=shown)
+        if (source, target) != (self.source.strip(), self.target.strip()):
             segment.marked = self.source, self.target
         return segment
-
-
-def placement(view: View, text: str, source: Marked, output: str) -> str | None:
-    """The output with its tags where a translator put them, which beats any guess of ours."""
-    for pair in view.with_source(source.plain):
-        if pair.target != output or not pair.live:
-            break
-        if (pair.marked_source or pair.source).strip() == text.strip():
-            target = pair.marked_target
-            return target if target and Marked(target).has_tags_of(source) else None
-    return None

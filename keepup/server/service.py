@@ -11,26 +11,31 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
+from keepup.run import glossary
 from keepup.run.folder import Run
 from keepup.run.shown import Shown
 from keepup.run.status import segments_in
-from keepup.server.edits import KEY, Edit, placement
+from keepup.server.edits import KEY, Edit
 from keepup.server.scheduler import Worker
-from keepup.server.tags import Marked, translate_marked
 from producers.languages import language
 from streams.errors import StreamError
 from streams.interpreter import Interpreter
 from streams.log import Log
 from streams.segments import Segment, as_entry
+from trainer.text.protected import plain
+
+if TYPE_CHECKING:
+    from trainer.translator import Translation
 
 T = TypeVar("T")
-Asked = tuple[list[str], bool]  # texts, and whether their sender calls them HTML or XML
-Translated = tuple[list[str], int]  # with the model's version
+Text = tuple[str, str]  # with the start of its translation, as far as a translator has typed it
+Asked = tuple[list[Text], bool]  # texts, and whether their sender calls them HTML or XML
+Translated = tuple[list["Translation"], int]  # with the model's version
 
 LOG_WITHIN = 4  # seconds; we promise an answer in five
 TURN = 2000  # characters of a long request that are translated before others get their turn
@@ -65,6 +70,8 @@ class Service:
             self._counter = enter(
                 closing(Worker(partial(self._count, enter(run.log()), interpreter)))
             )
+            change = partial(_change_glossary, enter(run.log()), interpreter)
+            self._glossary = enter(closing(Worker(change)))
             yield
 
     def check_pair(self, source: str | None, target: str | None) -> None:
@@ -76,16 +83,25 @@ class Service:
             raise HTTPException(400, message)
 
     async def translate(
-        self, request: Request, texts: Sequence[str], markup: bool = False
+        self,
+        request: Request,
+        texts: Sequence[str],
+        markup: bool = False,
+        prefixes: Sequence[str] = (),
     ) -> Translated:
-        outputs: dict[str, str] = {}
+        asked = list(zip(texts, prefixes or [""] * len(texts), strict=True))
+        outputs: dict[Text, Translation] = {}
         worker = self._short if sum(map(len, texts)) <= SHORT else self._long
-        for turn in _turns(texts):
+        for turn in _turns(asked):
             if outputs and await request.is_disconnected():
                 raise HTTPException(408, "the client left")
             translated, version = await worker.do((turn, markup))
             outputs.update(zip(turn, translated, strict=True))
-        return [outputs[text] for text in texts], version
+        return [outputs[each] for each in asked], version
+
+    async def change_glossary(self, terms: glossary.Terms, whole: bool = False) -> glossary.Terms:
+        """Returns the glossary as it was, once the change is durable."""
+        return await _promptly(self._glossary.do((terms, whole)))
 
     async def teach(self, edits: Sequence[Edit]) -> list[str]:
         """Returns their ids once they are durable."""
@@ -105,11 +121,12 @@ class Service:
         except StreamError as error:
             self._failure, self._failed_at = str(error), time.monotonic()
             raise
-        asked = [text for texts, _ in jobs for text in texts]
-        marked = [Marked(text, markup) for texts, markup in jobs for text in texts]
-        outputs = list(zip(asked, marked, translate_marked(marked, now.translate), strict=True))
-        self._shown.note((source.plain, plain) for _, source, (plain, _) in outputs)
-        done = (placement(now.memory.log, t, s, plain) or guess for t, s, (plain, guess) in outputs)
+        asked = [(text, markup, prefix) for texts, markup in jobs for text, prefix in texts]
+        outputs = now.answer(asked)
+        # What goes on from a prefix is partly the translator's own, and so is not scored as ours.
+        ours = (each for each in zip(asked, outputs, strict=True) if not each[0][2])
+        self._shown.note((plain(text), plain(output.text)) for (text, _, _), output in ours)
+        done = iter(outputs)
         return [(list(islice(done, len(texts))), now.version) for texts, _ in jobs]
 
     def _write(self, log: Log, jobs: list[list[Segment]]) -> list[None]:
@@ -126,6 +143,12 @@ class Service:
         return [counts | {"lag": segments - learned}] * len(jobs)
 
 
+def _change_glossary(
+    log: Log, interpreter: Interpreter, jobs: list[tuple[glossary.Terms, bool]]
+) -> list[glossary.Terms]:
+    return [glossary.change(log, interpreter, *job) for job in jobs]
+
+
 async def _promptly(work: Awaitable[T]) -> T:
     try:
         return await asyncio.wait_for(work, LOG_WITHIN)
@@ -133,12 +156,12 @@ async def _promptly(work: Awaitable[T]) -> T:
         raise StreamError(f"the log did not answer within {LOG_WITHIN} s; try again") from None
 
 
-def _turns(texts: Sequence[str]) -> Iterator[list[str]]:
+def _turns(texts: Sequence[Text]) -> Iterator[list[Text]]:
     """Texts of like length go together, since a batch takes as long as its longest."""
     turn, size = [], 0
-    for text in sorted(dict.fromkeys(texts), key=len):
+    for text in sorted(dict.fromkeys(texts), key=lambda text: len(text[0])):
         turn.append(text)
-        size += len(text)
+        size += len(text[0])
         if size >= TURN:
             yield turn
             turn, size = [], 0

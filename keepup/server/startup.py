@@ -11,6 +11,7 @@ from consumers.errors import RunError
 from consumers.recorder.consumer import Recorder
 from keepup.run import supervisor
 from keepup.run.folder import Run
+from keepup.run.glossary import GlossaryFile
 from keepup.server.app import FAILURES, build
 from keepup.server.dashboard import page
 from keepup.server.listen import answering, bound
@@ -26,14 +27,19 @@ NICENESS = 10  # of the trainer: people wait for translations, and nobody waits 
 CHORES_EVERY = 0.5  # seconds
 
 
-def serve(run: Run, web: Web, port: int, watched: Path | None) -> None:
+def serve(
+    run: Run, web: Web, port: int, watched: Path | None, glossary: Path | None = None
+) -> None:
     """Runs until it is stopped."""
     if watched and not watched.is_dir():
         raise RunError(f"--watch {watched}: no such folder")
+    terms = glossary and GlossaryFile(run, glossary)
     sys.setswitchinterval(0.001)  # an edit crosses threads several times, and waits at each
     service = Service(run)
     app = build(service, web)
     with bound(web, port) as listener, _prepared(run) as log, ExitStack() as stack:
+        if terms:
+            terms.step(log)
         children = supervisor.Children(run, {"watch": watched}, NICENESS)
         stack.callback(children.stop)
         stack.enter_context(service.running())
@@ -43,10 +49,12 @@ def serve(run: Run, web: Web, port: int, watched: Path | None) -> None:
         hint = "?token=TOKEN" if web.token else ""
         logger.info("serving %s at %s/%s", run.settings.pair, address, hint)
         logger.info("the dashboard is at %s/dashboard%s", address, hint)
-        failure = ""
+        failure = unread = ""
         while True:
             service.stopped_roles = children.revive()
             failure = _attempt(quiet.step, failure)
+            if terms:
+                unread = _attempt(lambda: terms.step(log), unread)
             time.sleep(CHORES_EVERY)
 
 

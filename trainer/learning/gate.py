@@ -83,7 +83,11 @@ def judge(
     slip: float = 0,
     focus: float = 0,
 ) -> Judgement:
-    sentences = [each for pair in trial.held + trial.anchors for each in sentences_of(pair)]
+    sentences = [
+        each
+        for pair in trial.held + trial.anchors
+        for each in sentences_of(pair, base_model.reader)
+    ]
     texts = [(each.source, each.target) for each in sentences]
     models = challenger.model, serving.model, base_model
     passes = {key: read(model, texts) for key, model in {id(m): m for m in models}.items()}

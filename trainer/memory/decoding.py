@@ -15,6 +15,7 @@ from trainer.memory.recall import Recall, recall
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.settings import Decoding, Memory
+from trainer.text.steering import steered
 from trainer.text.words import words
 
 AT_ONCE = {"cpu": 100, "cuda": 250}  # sources; each holds a few megabytes of keys
@@ -46,7 +47,7 @@ class MemoryDecoder:
     def translate(self, recalls: Sequence[Recall], decoding: Decoding) -> list[str]:
         # Nothing was learned about foreign text, and adapting can only have cost the model there.
         foreign = [i for i, each in enumerate(recalls) if each.is_foreign(self.usual_novelty)]
-        by_base = self.base.translate_parts([recalls[i].source for i in foreign], decoding)
+        by_base = _searched(self.base, [recalls[i] for i in foreign], decoding)
         outputs = dict(zip(foreign, by_base, strict=True))
         for batch in self.batches(
             recalls, [i for i, r in enumerate(recalls) if r.taught or i not in outputs]
@@ -84,12 +85,19 @@ class MemoryDecoder:
     def _decode(self, recalls: list[Recall], decoding: Decoding) -> list[str]:
         model, sources = self.model, [each.source for each in recalls]
         if not any(each.matches for each in recalls):
-            return model.translate_parts(sources, decoding)
+            return _searched(model, recalls, decoding)
         sizes = [each.view.age(0) for each in recalls]
         processor = MemoryProcessor(self.neighbours(recalls), self.mixer, sizes)
-        outputs = model.translate_parts(sources, decoding, processor)
+        outputs = _searched(model, recalls, decoding, processor)
         # Led to words that it would never say, a model can lose its place, and ramble or stop.
         lost = [i for i, text in enumerate(sources) if is_wild(model, text, outputs[i], 2)]
-        alone = model.translate_parts([sources[i] for i in lost], decoding)
+        alone = _searched(model, [recalls[i] for i in lost], decoding)
         again = dict(zip(lost, alone, strict=True))
         return [again.get(i, output) for i, output in enumerate(outputs)]
+
+
+def _searched(
+    model: Model, recalls: list[Recall], decoding: Decoding, memory: MemoryProcessor | None = None
+) -> list[str]:
+    sources, hints = [each.source for each in recalls], [each.hints for each in recalls]
+    return steered(model, sources, hints, decoding, memory)

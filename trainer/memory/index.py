@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from streams.sqlite import Database
 from streams.view import Pair, View, hashed, plain
-from trainer.text.sentences import learned_as
+from trainer.text.pairs import learned_as
+from trainer.text.reader import Reader
 from trainer.text.words import grams
 
 ROOM = 1024  # sentences in a pair; a sentence's number is its pair's ordinal times this, and so on
@@ -27,34 +28,36 @@ class Sentence(NamedTuple):
     pair: Pair
 
 
-def sentences_of(pair: Pair) -> list[Sentence]:
-    numbered = enumerate(learned_as(pair.source, pair.target)[:ROOM], pair.ordinal * ROOM)
+def sentences_of(pair: Pair, reader: Reader) -> list[Sentence]:
+    numbered = enumerate(training_pairs([pair], reader)[:ROOM], pair.ordinal * ROOM)
     return [Sentence(number, *texts, pair) for number, texts in numbered]
 
 
-def training_pairs(pairs: Iterable[Pair]) -> list[tuple[str, str]]:
-    return [texts for pair in pairs for texts in learned_as(pair.source, pair.target)]
+def training_pairs(pairs: Iterable[Pair], reader: Reader) -> list[tuple[str, str]]:
+    sent = ((p.marked_source or p.source, p.marked_target or p.target) for p in pairs)
+    return [texts for source, target in sent for texts in learned_as(source, target, reader)]
 
 
-def index_some(view: View) -> bool:
+def index_some(view: View, reader: Reader) -> bool:
     """Indexes the newest of a view's pairs that need it. Says whether there were any."""
-    query = """SELECT ordinal, source, target FROM pairs
+    query = """SELECT ordinal, source, target, marked_source, marked_target FROM pairs
         WHERE NOT indexed AND ordinal >= ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?"""
     for span in reversed(view.spans):
         if pairs := view.db.rows(query, *span, AT_ONCE):
             own, uses = [], []
-            for ordinal, *whole in pairs:
-                for number, texts in enumerate(learned_as(*whole)[:ROOM], ordinal * ROOM):
+            for ordinal, source, target, marked_source, marked_target in pairs:
+                learned = learned_as(marked_source or source, marked_target or target, reader)
+                for number, texts in enumerate(learned[:ROOM], ordinal * ROOM):
                     uses += [(hashed(" ".join(gram)), number) for gram in grams(texts[0])]
-                    if list(texts) != whole:
+                    if texts != (source, target):
                         own.append((number, *texts, hashed(plain(texts[0]))))
             view.db.write(partial(_insert, view.db, [pair[:1] for pair in pairs], own, uses))
             return True
     return False
 
 
-def index_all(view: View) -> None:
-    while index_some(view):
+def index_all(view: View, reader: Reader) -> None:
+    while index_some(view, reader):
         pass
 
 

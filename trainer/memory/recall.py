@@ -11,6 +11,7 @@ from rapidfuzz.distance import Indel
 from trainer.memory.index import ROOM, Sentence
 from trainer.memory.view import MemoryView
 from trainer.settings import Memory
+from trainer.text.attempts import NO_HINTS, Hints
 from trainer.text.words import grams, words
 
 FEW = 4  # uses of a word
@@ -35,6 +36,7 @@ class Recall:
     unseen: float  # the source's words that the memory has never seen, and half such pairs of words
     novelty: float  # the same, as a share of the source
     taught: set[str]  # target words that only a live edit has, which just brought one of its words
+    hints: Hints = NO_HINTS  # for the search
 
     def is_foreign(self, usual_novelty: float) -> bool:
         """In repetitive text any novelty is unusual, so that alone can't decide."""

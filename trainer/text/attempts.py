@@ -36,26 +36,39 @@ class Job:
     prefix: str = ""
 
 
+class Hints(NamedTuple):
+    """How a search is steered."""
+
+    native: bool = False  # it writes none of the characters that were learned
+    terms: tuple[str, ...] = ()  # to be favoured
+    forced: str = ""  # what the output starts with
+    typed: str = ""  # the same and a little more, which the model is to reach in its own pieces
+
+
+NO_HINTS = Hints()
+
+
 class Attempt(NamedTuple):
     job: Job
     text: str  # what the model reads; the memory is searched for the job's own source
     memory: bool = True
     beam: bool = False
-    native: bool = False  # writes none of the characters that were learned
-    terms: Sequence[str] = ()  # to be favoured
-    forced: str = ""  # what the output starts with
-    typed: str = ""  # the same and a little more, which the model is to reach in its own pieces
+    hints: Hints = NO_HINTS
+
+    def hinted(self, **hints: Any) -> "Attempt":
+        return self._replace(hints=self.hints._replace(**hints))
 
 
 class Output(NamedTuple):
     text: str
-    recalled: Sequence[str] = ()  # the targets that the memory offered
+    matches: Sequence[Any] = ()  # what the memory offered, each with its `sentence`
 
 
 @dataclass
 class Result:
     text: str
     faults: list[Fault] = field(default_factory=list)
+    matches: Sequence[Any] = ()
 
     @property
     def harm(self) -> int:
@@ -102,9 +115,9 @@ def settle(job: Job) -> Steps[Result]:
     parts = [source] if job.prefix else halves(source, anywhere=tokens > job.longest)
     if len(parts) > 1 and tokens > job.split_over:
         return (yield from _in_parts(job, uses, parts))
-    best, recalled = yield from _tried(Attempt(job, source), uses)
-    for attempt in _other_attempts(job, uses, best, recalled) if best.faults else ():
-        best = _better(best, (yield from _tried(attempt, uses))[0])
+    best = first = yield from _tried(Attempt(job, source), uses)
+    for attempt in _other_attempts(job, uses, first) if best.faults else ():
+        best = _better(best, (yield from _tried(attempt, uses)))
         if not best.faults:
             break
     if best.faults and len(parts) > 1:
@@ -115,12 +128,10 @@ def settle(job: Job) -> Steps[Result]:
         return Result(
             source, [Fault("repetition", "the model only repeats itself; not translated")]
         )
-    return best
+    return replace(best, matches=first.matches)
 
 
-def _other_attempts(
-    job: Job, uses: list[Use], first: Result, recalled: Sequence[str]
-) -> Iterator[Attempt]:
+def _other_attempts(job: Job, uses: list[Use], first: Result) -> Iterator[Attempt]:
     # A model mostly copies words of the target language, and makes the sentence agree with them.
     terms = _missed(job, uses, first)
     text = _rewritten(job.source, terms)
@@ -129,10 +140,10 @@ def _other_attempts(
     if text != job.source:
         yield Attempt(job, text)
     yield Attempt(job, text, beam=True)
-    if recalled:
+    if first.matches:
         yield Attempt(job, text, memory=False)
     if terms:  # last, since a favoured term comes too early in the sentence now and then
-        yield Attempt(job, text, memory=False, terms=[wording for _, _, wording in terms])
+        yield Attempt(job, text, memory=False).hinted(terms=tuple(term for _, _, term in terms))
 
 
 def _missed(job: Job, uses: list[Use], result: Result) -> list[Rewrite]:
@@ -149,17 +160,18 @@ def _rambles(source: str, output: str) -> bool:
     return len(output) > 2 * len(source) or not any(map(str.isalpha, output))
 
 
-def _tried(attempt: Attempt, uses: list[Use]) -> Steps[tuple[Result, Sequence[str]]]:
+def _tried(attempt: Attempt, uses: list[Use]) -> Steps[Result]:
     job = attempt.job
     # A half-typed word has other pieces than the whole one, so only whole words are forced.
-    attempt = attempt._replace(forced=regex.sub(r"\w+$", "", job.prefix).rstrip(), typed=job.prefix)
-    ((text, recalled),) = yield [attempt]
+    attempt = attempt.hinted(forced=regex.sub(r"\w+$", "", job.prefix).rstrip(), typed=job.prefix)
+    ((text, matches),) = yield [attempt]
     if not (text + " ").startswith(job.prefix):
-        attempt = attempt._replace(forced=job.prefix.rstrip(), typed="")
-        ((text, recalled),) = yield [attempt]
+        attempt = attempt.hinted(forced=job.prefix.rstrip(), typed="")
+        ((text, matches),) = yield [attempt]
+    recalled = [match.sentence.target for match in matches]
     text, strays = _with_attested_letters(text, job, recalled)
     if strays:
-        ((text, _),) = yield [attempt._replace(native=True)]
+        ((text, _),) = yield [attempt.hinted(native=True)]
     difference = figures.compare(job.source, text, job.reader.pair)
     # A figure that came from the memory may have brought its unit along: 16 km for 10 miles.
     lent = (
@@ -169,7 +181,7 @@ def _tried(attempt: Attempt, uses: list[Use]) -> Steps[tuple[Result, Sequence[st
     )
     if difference.invented and not any(figure.digits in lent for figure in difference.invented):
         text = figures.with_right_digits(text, job.source, difference)
-    return _checked(job, text, uses), recalled
+    return replace(_checked(job, text, uses), matches=matches)
 
 
 def _checked(job: Job, text: str, uses: list[Use]) -> Result:
@@ -185,13 +197,21 @@ def _checked(job: Job, text: str, uses: list[Use]) -> Result:
 def _in_parts(job: Job, uses: list[Use], parts: list[str]) -> Steps[Result]:
     """Models leave out less of a shorter text."""
 
-    def translated(part: str) -> Steps[str]:
+    def translated(part: str) -> Steps[Result]:
         if not _WORD.search(part):
-            return part
+            return Result(part)
         result = yield from settle(replace(job, source=part.strip()))
-        return _edged_like(result.text, part.strip(), job.reader) + part[len(part.rstrip()) :]
+        text = _edged_like(result.text, part.strip(), job.reader) + part[len(part.rstrip()) :]
+        return replace(result, text=text)
 
-    return _checked(job, "".join((yield from together(map(translated, parts)))), uses)
+    results = yield from together(map(translated, parts))
+    joined = _checked(job, "".join(each.text for each in results), uses)
+    # What a part left out, or was left untranslated, may not show in the whole.
+    lost = [
+        f for each in results for f in each.faults if f.kind in _HARM and f not in joined.faults
+    ]
+    matches = [match for each in results for match in each.matches]
+    return Result(joined.text, joined.faults + list(dict.fromkeys(lost)), matches)
 
 
 def _with_stand_ins(job: Job, uses: list[Use], best: Result) -> Steps[Result]:
@@ -212,7 +232,9 @@ def _with_stand_ins(job: Job, uses: list[Use], best: Result) -> Steps[Result]:
     if _WORD.search(masked):
         # "No." is taken for a number's start, and "items selected" for nothing at all.
         reshaped = masked[:-1] if masked[-1] == "." else masked + "." * masked[-1].isalnum()
-        ((text, _),) = yield [Attempt(job, with_capital(reshaped), memory=False, native=True)]
+        ((text, _),) = yield [
+            Attempt(job, with_capital(reshaped), memory=False).hinted(native=True)
+        ]
         text = _edged_like(text, masked, job.reader)
     text = STAND_IN.sub(lambda own: values[own[1]][2] if own[1] in values else own[0], text)
     return _checked(job, text, uses)

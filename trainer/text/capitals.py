@@ -31,7 +31,11 @@ def ordinary_case(text: str, vocabulary: Vocabulary, *, titled: bool) -> str:
         is_acronym = len(word) <= LONGEST_ACRONYM and (
             upper < min(title, lower) or _CONSONANTS.fullmatch(word)
         )
-        if (is_acronym and len(word) > 1) or word == "I" or text[match.end() : match.end() + 2].strip("-").isdigit():
+        if (
+            (is_acronym and len(word) > 1)
+            or word == "I"
+            or text[match.end() : match.end() + 2].strip("-").isdigit()
+        ):
             return word
         return word.capitalize() if heading or (title < lower and len(word) > 3) else word.lower()
 

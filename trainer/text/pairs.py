@@ -1,5 +1,6 @@
 """A finished translation as the pairs of sentences that the memory and training see."""
 
+import re
 from collections import Counter, defaultdict
 
 import regex
@@ -12,13 +13,24 @@ from trainer.text.reader import Reader
 _FIRST = 0xF0000  # each distinct protected word is one private character while sentences are paired
 _OWN = regex.compile("[\U000f0000-\U000fffff]")
 
+# Most pairs are one sentence with nothing to protect, and an import has millions. These tell most
+# of them at a glance: letters and figures, single spaces, and marks only where prose has them.
+_PROSE = r"""(?!\w{1,5}[.)]\ (?<!Mr\.\ ))[^\W\d_](?:
+    [A-Za-zÀ-ÖØ-öø-ÿœ0-9,;:"«»’\u00a0]++ | \ (?=[^\s/]) | [-'(](?![-')]) | \) | \$(?![^\d\ .,])
+    | (?<=[\d\ \u00a0])%(?![\w%(@#+.-]) | (?<=\d)\.\d++(?!\.\d) | [.?!]\Z | STOP
+)*+"""
+_SOURCE = re.compile(_PROSE.replace("STOP", r"(?:(?<=\bM[rs])|(?<=\b[Hh]on))\.\ (?=\w)"), re.X)
+_TARGET = re.compile(_PROSE.replace("STOP", r"(?:(?<=\ p)|(?<=\bM))\.\ (?=\w)"), re.X)
+
 
 def learned_as(source: str, target: str, reader: Reader) -> list[tuple[str, str]]:
     """Each source is what the translator will ask the model for when it meets that sentence."""
+    if _is_plain(source, target, reader):
+        return [(source, target)]
     ones = Protected(source, reader).sentences
     others = Protected(target, reader, translates=source).sentences
     if not (ones and others):
-        return []
+        return [(plain(source) or source, plain(target) or target)]
     owns: dict[str, str] = {}
 
     def marked(text: str, sentence: Sentence) -> str:
@@ -38,6 +50,12 @@ def learned_as(source: str, target: str, reader: Reader) -> list[tuple[str, str]
     sides = [marked(each.source, each) for each in ones], list(map(marked, targets, others))
     raws = {own: raw for raw, own in owns.items()}
     return [_with_stand_ins(one, other, raws) for one, other in align(*sides)]
+
+
+def _is_plain(source: str, target: str, reader: Reader) -> bool:
+    if source.isupper() or not (_SOURCE.fullmatch(source) and _TARGET.fullmatch(target)):
+        return False
+    return source.isascii() or all(map(reader.reads, set(source)))
 
 
 def _with_stand_ins(source: str, target: str, raws: dict[str, str]) -> tuple[str, str]:

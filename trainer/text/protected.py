@@ -18,6 +18,7 @@ from trainer.text.spans import (
     BREAK,
     CHOICE,
     CLOSE,
+    GAP,
     ICON,
     OPEN,
     WORD,
@@ -36,7 +37,7 @@ STAND_IN = regex.compile(r"\[ ?(\d{1,5}) ?\]")
 # Inside this module a stand-in is one private character, which no tag can land in.
 _FIRST = 0xF0000
 _OWN = regex.compile("[\U000f0000-\U000fffff]")
-_UNSEEN = OPEN + CLOSE + BREAK
+_UNSEEN = OPEN + CLOSE + BREAK + GAP
 _RUN = regex.compile(rf"(?<!\s)\s*+[{_UNSEEN}][\s{_UNSEEN}]*+")
 _MARKER = r"\(?(?:\d{1,3}(?:\.\d{1,3})*|[A-Za-z]|[ivx]{2,5}|[IVX]{2,5})\)"
 _MARKER += r"|(?:\d{1,3}(?:\.\d{1,3})*|[a-z]|[ivx]{2,5}|[IVX]{2,5})\.|[-–*+•◦‣·]|#{1,6}|\[[ xX]\]"
@@ -44,6 +45,7 @@ _MARKER += r"|>+(?! ?\d)"
 _HEAD = regex.compile(rf"(?:[\s{_UNSEEN}{ICON}]|(?:{_MARKER})(?=[\s{CLOSE}]))*+")
 _TAIL = regex.compile(rf"(?r)[\s{_UNSEEN}{ICON}]*+")
 _BARE_HEAD = regex.compile(rf"[\s{_UNSEEN}]*+")
+_SPLIT_AS = {WORD: "Name", ICON: "Name", GAP: " "}
 _LETTER = regex.compile(r"\p{L}")
 
 
@@ -52,13 +54,14 @@ class Sentence:
 
     def __init__(self, masked: Masked, markup: Markup, reader: Reader | None) -> None:
         """Without a reader, only tags are kept from the model."""
-        self._masked, self._markup, self._reader = masked, markup, reader
-        text = masked.text
+        text, self._markup = masked.text, markup
         start = _length((_HEAD if reader else _BARE_HEAD).match(text))
         end = max(start, len(text) - _length(_TAIL.match(text)))
         self.head, self.tail = masked.raw(0, start), masked.raw(end)
         self.words: list[str] = []  # what each stand-in stands for
         self._runs: list[Run] = []
+        self._has_stand_ins = bool(reader)  # or else [1] is text
+        self._waived: set[str] = set()
         self._plain = self._take_apart(masked.cut(start, end))
         self._opens, self._closes = OPEN in text[:start], CLOSE in text[end:]
         self.source = self.as_written = _numbered(self._plain)
@@ -76,21 +79,32 @@ class Sentence:
             roles, raws, done = run[0], body.raws[slice(*run.span())], run.end()
             spaces = [at for at, role in enumerate(roles) if role.isspace()]
             cut = (spaces or [len(roles) - len(roles.lstrip(CLOSE))])[0]
-            space = "\n" if BREAK in roles else roles[cut] if spaces else ""
+            space = "\n" if BREAK in roles else roles[cut] if spaces else " " * (GAP in roles)
             left, right = "".join(raws[:cut]), "".join(raws[cut + bool(spaces) :])
             self._runs.append(Run(len(plain), len(plain) + len(space), left, right))
             plain += space
         return plain + text[done:]
 
-    def spelled_out(self) -> "Sentence":
-        """With its protected words in place, as it is learned if a translator changed one."""
-        characters = [
-            each
-            for role, raw in zip(*self._masked, strict=True)
-            for each in (zip(raw, raw, strict=True) if _is_spelled(role, raw) else [(role, raw)])
-        ]
-        masked = Masked("".join(read for read, _ in characters), [raw for _, raw in characters])
-        return Sentence(masked, self._markup, self._reader)
+    @property
+    def has_elements(self) -> bool:
+        """Whether its text has code or placeholders among its tags."""
+        markup = self._markup
+        return bool(markup.tags) and markup.masked(whole_elements=True) != markup.masked(
+            whole_elements=False
+        )
+
+    def with_words(self, text: str) -> str:
+        words = {str(number): raw for number, raw in enumerate(self.words, 1)}
+        return STAND_IN.sub(lambda stand_in: words.get(stand_in[1], stand_in[0]), text)
+
+    def with_stand_ins(self, translation: str) -> str:
+        """For a translator's own words. A protected word that they changed or left out stays so."""
+        for number, raw in sorted(enumerate(self.words, 1), key=lambda word: -len(word[1])):
+            own = regex.compile(rf"(?<!\w){regex.escape(raw)}(?![\w/])")
+            translation, found = own.subn(chr(_FIRST + number - 1), translation, count=1)
+            if not found and "<" not in raw:
+                self._waived.add(chr(_FIRST + number - 1))
+        return _numbered(translation)
 
     @property
     def phrases(self) -> list[str]:
@@ -121,7 +135,8 @@ class Sentence:
         """`alone` gives a phrase's translation, and `word` what to write for a protected span."""
         if self._markup.tags and not self._markup.escaped and find_tags(output):
             output = plain(output)  # the model made some up
-        output = self._with_each_word_once(output.upper() if self.in_capitals else output)
+        output = output.upper() if self.in_capitals else output
+        output = self._with_each_word_once(output) if self._has_stand_ins else output
         phrases = [
             Phrase(start, end, _owned(alone(_numbered(self._plain[start:end]))))
             for start, end in self._enclosed()
@@ -140,13 +155,12 @@ class Sentence:
     def _with_each_word_once(self, output: str) -> str:
         """A stand-in that was repeated is dropped, and one that was lost goes where it stood."""
         lost = dict.fromkeys(_OWN.findall(self._plain))
-        if not lost:
-            return output
         output = regex.sub(
             f" ?({_OWN.pattern})",
             lambda found: found[0] if lost.pop(found[1], True) is None else "",
             _owned(output),
         )
+        lost = dict.fromkeys(own for own in lost if own not in self._waived)
         offsets = [word.start() for word in _OWN.finditer(self._plain) if word[0] in lost]
         runs = [Run(at, at + 1, "", "") for at in offsets]
         parts, done = [], 0
@@ -228,8 +242,8 @@ def _cuts(text: str, language: str) -> Iterator[int]:
     yield 0
     for block in regex.finditer(f"{BREAK}+|[^{BREAK}]+", text):
         # The splitter sees no formatting, and a name for each protected word.
-        seen = [at for at in range(*block.span()) if text[at] not in _UNSEEN]
-        read = ["Name" if text[at] in WORD + ICON else text[at] for at in seen]
+        seen = [at for at in range(*block.span()) if text[at] not in OPEN + CLOSE + BREAK]
+        read = [_SPLIT_AS.get(text[at], text[at]) for at in seen]
         offsets = [at for at, each in zip(seen, read, strict=True) for _ in each]
         done = 0
         for sentence in sentences("".join(read), language)[:-1]:
@@ -246,10 +260,6 @@ def _branches(choice: str) -> list[str]:
     inner = BRACES.finditer(choice, 1, len(choice) - 1)
     cuts = [0, *(edge for b in inner for edge in (b.start() + 1, b.end() - 1)), len(choice)]
     return [choice[start:end] for start, end in pairwise(cuts)]
-
-
-def _is_spelled(role: str, raw: str) -> bool:
-    return role == WORD and not regex.search(r"[<&\p{Co}]", raw)
 
 
 def _numbered(text: str) -> str:

@@ -14,6 +14,8 @@ LONGEST_PART = 200  # tokens; models rarely saw more in training, and then leave
 _NO_END = re.compile(r"(?:\b[A-Z]\w{0,2}|\b(?:hon|no|art|etc|vs|cf|Prof)|\b\w\.\w)\.$")
 _SENTENCE_GAP = re.compile(r"(?:[.!?…](?:\s?[\"'»”’)\]])*\s+(?=[\"'«“‘(\[¿¡]?\s?(\w))|[。！？]\s*)")
 _LANGUAGES = frozenset(yasbd.get_supported_langs()) - {"auto"}
+_MAY_END = regex.compile(r"[\p{Sentence_Terminal}…\n](?!\s*\Z)")
+_LONG_WORD = re.compile(r"([^\s.!?]{63})[\w%]")  # the library's time grows with its square
 _SPACES = re.compile(r"\s*")
 _BEFORE_FIGURE = regex.compile(r"(?<=\b\p{Lu}\p{Ll}{1,4}\.)\s+\p{Lu}?\d")  # Tues. 4, Ref. A12
 # Each with how far from a text's middle it may be, as a share of the half.
@@ -27,13 +29,15 @@ _PAUSES = [
 
 def sentences(text: str, language: str | None = None) -> list[str]:
     """Each keeps the space after it, so that they add up to the text."""
+    if not _MAY_END.search(text):  # most texts, and far quicker
+        return [text] if text else []
     ends = _ends_in(text, language) if language in _LANGUAGES else _ends_in_any_language(text)
     cuts = sorted({0, *ends, len(text)})
     return [text[start:end] for start, end in pairwise(cuts)]
 
 
 def _ends_in(text: str, language: str) -> Iterator[int]:
-    for end in _detector(language).detect(text):
+    for end in _detector(language).detect(_LONG_WORD.sub(r"\1 ", text)):
         gap = _SPACES.match(text, end)
         if gap and not _BEFORE_FIGURE.match(text, end):
             yield gap.end()

@@ -22,12 +22,14 @@ ICON = "\ue001"  # likewise, but at a sentence's edge it stays there
 OPEN = "\ue002"  # formatting, which the model does not see; it touches the text after it
 CLOSE = "\ue003"  # likewise, and touches the text before it
 BREAK = "\ue004"  # no sentence goes across it
-ROLES = WORD + ICON + OPEN + CLOSE + BREAK
+GAP = "\ue005"  # unseen too, and read as a space
+ROLES = WORD + ICON + OPEN + CLOSE + BREAK + GAP
 
 Span = tuple[int, int, str]  # start, end, and the one character that is read in its place
 Ranges = Callable[[str], Iterable[tuple[int, int]]]
 
 _CODE = {"code", "kbd", "samp", "tt", "var", "pre", "script", "style", "textarea", "svg", "math"}
+_STOPS = set(".,;:!?")
 _NO_TRANSLATE = regex.compile(r"""(?i)\stranslate\s*=\s*["']?no\b|[\s"'=]notranslate\b""")
 _ENTITY = regex.compile(r"&(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z]\w{0,31};)")
 _PRIVATE = regex.compile(f"[{ROLES}\U000f0000-\U000fffff]")
@@ -38,7 +40,7 @@ for _ in range(6):  # as deep as messages nest
 CHOICE = regex.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|selectordinal|select)\s*+,")  # ICU's
 BRACES = regex.compile(_BRACES)
 
-_SOLID = rf"[^\s<>\"“”«»`{OPEN}{CLOSE}{BREAK}]"
+_SOLID = rf"[^\s<>\"“”«»`{OPEN}{CLOSE}{BREAK}{GAP}]"
 _BODY = rf"(?:(?![()]){_SOLID}|\([\w%.,-]*+\))+(?<![.,;:!?'’\]*])"  # without a sentence's marks
 _FOLDER = r"[\w()]++(?: [\w()]++){1,2}|[\w.$-]++"  # of Windows, such as Program Files
 _ENDINGS = """com org net edu gov int io ca fr uk eu de info pdf docx? xlsx? pptx? odt txt csv tsv
@@ -152,8 +154,12 @@ class Markup:
             )
             if start in ends and (tag_name(tag) in _CODE or _NO_TRANSLATE.search(tag[0])):
                 end, role = ends[start], BREAK if is_block(tag) else WORD
-            elif is_block(tag) or (is_placeholder(tag) and before and after):
-                role = BREAK  # a placeholder between two words is mostly a line break or a tab
+            elif is_block(tag):
+                role = BREAK
+            elif (
+                is_placeholder(tag) and after and (before or self.text[start - 1 : start] in _STOPS)
+            ):
+                role = GAP  # between two words it is mostly a line break or a tab
             elif whole_elements and is_placeholder(tag) and not (before or after or tag["end"]):
                 role = ICON if tag_name(tag) == "img" else WORD
             else:

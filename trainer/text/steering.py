@@ -1,4 +1,4 @@
-"""Logits processors for an attempt: towards a glossary's terms, and along a half-typed word."""
+"""Steering a search: towards a glossary's terms, and along a half-typed word."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from trainer.text.attempts import Attempt
+from trainer.engine.search import LogitsProcessor
+from trainer.model import Model
+from trainer.settings import Decoding
+from trainer.text.attempts import Hints
 from trainer.text.capitals import with_capital
 from trainer.text.vocabulary import Vocabulary
 
@@ -17,53 +20,64 @@ CANDIDATES = 2000  # the likeliest pieces, among which one must go on with a hal
 Spellings = list[list[int]]  # of one term
 
 
+def steered(
+    model: Model,
+    sources: Sequence[str],
+    hints: Sequence[Hints],
+    decoding: Decoding,
+    processor: LogitsProcessor | None = None,
+) -> list[str]:
+    """Sources without hints cost nothing more than they would without this."""
+    if not any(map(any, hints)):
+        return model.translate_parts(sources, decoding, processor)
+    terms = [[_spellings(term, model.target) for term in each.terms] for each in hints]
+    extra, forced = [_Steering(model.target, hints, terms)], [each.forced for each in hints]
+    return model.translate_parts(sources, decoding, processor, extra=extra, prefixes=forced)
+
+
 @dataclass(frozen=True)
-class Steering:
+class _Steering:
     vocabulary: Vocabulary
-    attempts: Sequence[Attempt]
-    terms: Sequence[list[Spellings]]  # for each attempt
+    hints: Sequence[Hints]
+    terms: Sequence[list[Spellings]]  # for each source
     spare: Sequence[str] = ()
 
-    @classmethod
-    def of(cls, attempts: Sequence[Attempt], vocabulary: Vocabulary) -> list["Steering"]:
-        """None for attempts that need none, which then cost nothing more."""
-        if not any(each.terms or each.native or each.typed for each in attempts):
-            return []
-        terms = [[_spellings(term, vocabulary) for term in each.terms] for each in attempts]
-        return [cls(vocabulary, attempts, terms)]
-
-    def select(self, sources: list[int]) -> "Steering":
-        attempts, terms = [self.attempts[i] for i in sources], [self.terms[i] for i in sources]
-        return replace(self, attempts=attempts, terms=terms)
+    def select(self, sources: list[int]) -> "_Steering":
+        hints, terms = [self.hints[i] for i in sources], [self.terms[i] for i in sources]
+        return replace(self, hints=hints, terms=terms)
 
     def adjust(
         self, sources: list[int], said: Tensor, keys: Tensor, states: Tensor, logits: Tensor
     ) -> Tensor:
-        beam = len(logits) // len(sources)
+        beam, vocabulary = len(logits) // len(sources), self.vocabulary
         for row, output in enumerate(said.flip(1).tolist()):
-            attempt, terms = self.attempts[sources[row // beam]], self.terms[sources[row // beam]]
-            if attempt.native:
-                base = attempt.job.reader.target
-                logits[row, len(base.pieces) - base.learned :] = -torch.inf
+            hints, terms = self.hints[sources[row // beam]], self.terms[sources[row // beam]]
+            if hints.native:
+                logits[row, len(vocabulary.pieces) - vocabulary.learned :] = -torch.inf
             for token, bonus in _favoured(terms, output).items():
                 logits[row, token] += bonus
-            if attempt.typed:
-                self._keep_to(attempt.typed, output, logits[row])
+            if hints.typed:
+                self._keep_to(hints, output, logits[row])
         return logits
 
-    def _keep_to(self, typed: str, output: list[int], logits: Tensor) -> None:
+    def _keep_to(self, hints: Hints, output: list[int], logits: Tensor) -> None:
         """Until the output has caught up with what was typed, only a piece that agrees may come."""
-        known = len(self.vocabulary.pieces)
-        if max(output, default=0) >= known or len(self.vocabulary.text(output)) >= len(typed):
+        vocabulary, known = self.vocabulary, len(self.vocabulary.pieces)
+        forced = vocabulary.ids_of(vocabulary.split(hints.forced))
+        if len(output) < len(forced) or max(output, default=0) >= known:
             return
-        waited = len(output) > 0 and self.vocabulary.text(output[:-1]) == self.vocabulary.text(
-            output
+        # In the model's own letters, since it may lack some that were typed.
+        typed, before = (
+            vocabulary.text(forced) + hints.typed[len(hints.forced) :],
+            vocabulary.text(output),
         )
-        before = self.vocabulary.text(output)
+        if len(before) >= len(typed):
+            return
+        waited = bool(output) and vocabulary.text(output[:-1]) == before  # as after a bare ▁
         for token in logits[:known].topk(min(CANDIDATES, known)).indices.tolist():
-            text = self.vocabulary.text([*output, token])
+            text = vocabulary.text([*output, token])
             agrees = typed.startswith(text) or text.startswith(typed)
-            if agrees and not (waited and text == before) and self.vocabulary.is_text(token):
+            if agrees and not (waited and text == before) and vocabulary.is_text(token):
                 logits.fill_(-torch.inf)[token] = 0
                 return
 

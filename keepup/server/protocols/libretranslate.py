@@ -33,7 +33,7 @@ async def translated(service: Service, request: Request) -> tuple[list[str], lis
     service.check_pair(asked.source, asked.target)
     markup = (asked.format or "").lower().endswith(("html", "xml"))
     translations, _ = await service.translate(request, asked.q, markup)
-    return asked.q, translations, isinstance(fields["q"], list)
+    return asked.q, [each.text for each in translations], isinstance(fields["q"], list)
 
 
 def router(service: Service) -> APIRouter:

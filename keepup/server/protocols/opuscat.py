@@ -59,7 +59,7 @@ def router(service: Service) -> APIRouter:
     async def translate(request: Request) -> dict[str, Any]:
         source = (await read(request, _Translate)).input
         (translation,), _ = await service.translate(request, [source])
-        return {"translation": translation, **_alignment(source, translation)}
+        return {"translation": translation.text, **_alignment(source, translation.text)}
 
     @routes.post("/Customize")
     async def customize(request: Request) -> None:

@@ -4,11 +4,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict
+from starlette.exceptions import HTTPException
 
 from keepup.server.edits import Edit
-from keepup.server.fields import SOME, Language, Texts, body_fields, checked
+from keepup.server.fields import SOME, Language, MaybeEmpty, Texts, body_fields, checked
 from keepup.server.service import Service
 from producers.languages import parse_pair
+from trainer.text.checks import Kind
 
 
 class _Asked(BaseModel):
@@ -23,14 +25,40 @@ Asked = TypeVar("Asked", bound=_Asked)
 
 class TranslateRequest(_Asked):
     texts: Texts
+    prefixes: Annotated[list[MaybeEmpty], SOME] | None = None
+    """For each text, what a translator has typed so far. Its translation goes on from there."""
 
 
 class EditsRequest(_Asked):
     edits: Annotated[list[Edit], SOME]
 
 
+class Match(BaseModel):
+    id: str
+    source: str
+    target: str
+    score: float
+
+
+class TermUse(BaseModel):
+    source: str
+    target: str
+
+
+class Fault(BaseModel):
+    kind: Kind
+    text: str
+
+
+class Details(BaseModel):
+    matches: list[Match]
+    terms: list[TermUse]
+    warnings: list[Fault]
+
+
 class Translations(BaseModel):
     translations: list[str]
+    details: list[Details]
     version: int
 
 
@@ -56,8 +84,11 @@ class Refusal(BaseModel):
     error: str
 
 
+REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal}, "5XX": {"model": Refusal}}
+
+
 def router(service: Service) -> APIRouter:
-    routes = APIRouter(responses={"4XX": {"model": Refusal}, "5XX": {"model": Refusal}})
+    routes = APIRouter(responses=REFUSALS)
 
     async def read(request: Request, model: type[Asked]) -> Asked:
         asked = await checked(model, await body_fields(request))
@@ -65,14 +96,19 @@ def router(service: Service) -> APIRouter:
             service.check_pair(*parse_pair(asked.pair))
         return asked
 
-    @routes.post("/v1/translate", openapi_extra=_takes(TranslateRequest))
+    @routes.post("/v1/translate", openapi_extra=takes(TranslateRequest))
     async def translate(request: Request) -> Translations:
         """Translates texts, and keeps their inline tags."""
         asked = await read(request, TranslateRequest)
-        translations, version = await service.translate(request, asked.texts)
-        return Translations(translations=translations, version=version)
+        if (prefixes := asked.prefixes or []) and len(prefixes) != len(asked.texts):
+            raise HTTPException(400, 'prefixes: give one for each text, with "" for none')
+        done, version = await service.translate(request, asked.texts, prefixes=prefixes)
+        details = [Details(**each.details()) for each in done]
+        return Translations(
+            translations=[each.text for each in done], details=details, version=version
+        )
 
-    @routes.post("/v1/edits", status_code=202, openapi_extra=_takes(EditsRequest))
+    @routes.post("/v1/edits", status_code=202, openapi_extra=takes(EditsRequest))
     async def edits(request: Request) -> Accepted:
         """Answers once the edits are durable. From then on each source gets its target back."""
         asked = await read(request, EditsRequest)
@@ -89,9 +125,10 @@ def router(service: Service) -> APIRouter:
     return routes
 
 
-def _takes(model: type[BaseModel]) -> dict[str, Any]:
+def takes(model: type[BaseModel]) -> dict[str, Any]:
     """We read bodies ourselves, since FastAPI can't say which field holds a bad byte."""
     schema = model.model_json_schema()
     if nested := schema.pop("$defs", None):
-        schema["properties"]["edits"]["items"] = nested["Edit"]
+        (field,) = schema["required"]
+        (schema["properties"][field]["items"],) = nested.values()
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,7 +21,8 @@ def settled(reader, source, model, terms=TERMS, recalled=()):
 
     def decode(asked):
         attempts.extend(asked)
-        return [Output(model(each), recalled if each.memory else ()) for each in asked]
+        matches = [SimpleNamespace(sentence=SimpleNamespace(target=each)) for each in recalled]
+        return [Output(model(each), matches if each.memory else ()) for each in asked]
 
     job = Job(source, reader, Glossary(terms, PAIR), None, split_over=200, longest=400)
     (result,) = run(together([settle(job)]), decode)
@@ -32,7 +34,8 @@ def settled(reader, source, model, terms=TERMS, recalled=()):
     [
         ("It is 2.5% of $1,250,000.00.", "C'est 2,5 p. 100 de 1\u202f250\u202f000 $."),
         ("It met at 6.30 p.m. and at 10:00 a.m.", "Il a siégé à 18 h 30 et à 10 heures."),
-        ("In 1996-97 and the 1980s, or the sixties", "En 1996-1997 et les années 80, ou les années 60"),
+        ("In 1996-97 and the 1980s, or the sixties",
+         "En 1996-1997 et les années 80, ou les années 60"),
         ("10 of about 20 in the 21st century", "Dix sur une vingtaine au XXIe siècle"),
         ("Two million and ninety-seven more", "2 millions et quatre-vingt-dix-sept de plus"),
         ("Wait... no, no, no!", "Attendez... non, non, non!"),
@@ -51,8 +54,10 @@ def test_a_sound_translation_passes(source, output):
         ("It costs $3 billion.", "Il coûte 3 millions de dollars.", "figure"),
         ("Ninety-seven came.", "Quatre-vingt-sept sont venus.", "figure"),
         ("Page [1] of [2]", "Page [1] de [1]", "protected"),
-        ("Call in the members, and lock the doors behind them.", "Appelez les députés.", "omission"),
-        ("It weighs about that much when empty.", "Il pèse à peu à peu à peu à peu autant.", "repetition"),
+        ("Call in the members, and lock the doors behind them.",
+         "Appelez les députés.", "omission"),
+        ("It weighs about that much when empty.",
+         "Il pèse à peu à peu à peu à peu autant.", "repetition"),
     ],
 )  # fmt: skip
 def test_a_fault_is_found(source, output, kind):
@@ -106,13 +111,24 @@ def test_what_still_fails_is_warned_of(reader):
 
 def test_the_longest_term_wins_and_capitals_tell_names_from_words():
     text = "An Ice-storm aids apple trees; storms, AIDS and Apple do not."
-    assert [use.term for use in Glossary(TERMS, PAIR).uses(text)] == ["ice storm", "storm", "AIDS", "Apple"]
+    assert [use.term for use in Glossary(TERMS, PAIR).uses(text)] == [
+        "ice storm",
+        "storm",
+        "AIDS",
+        "Apple",
+    ]
 
 
 def test_a_term_takes_the_sentences_number_and_article():
     uses = Glossary(TERMS, PAIR).uses("cruise missiles, newspapers and the Holocaust")
-    assert [wording(use, "fr") for use in uses] == ["missiles de croisière", "journaux", "Holocauste"]
-    assert all(holds("des missiles de croisière, des journaux et cet Holocauste", use) for use in uses)
+    assert [wording(use, "fr") for use in uses] == [
+        "missiles de croisière",
+        "journaux",
+        "Holocauste",
+    ]
+    assert all(
+        holds("des missiles de croisière, des journaux et cet Holocauste", use) for use in uses
+    )
 
 
 def test_a_term_keeps_letters_that_the_model_lacks():
@@ -133,7 +149,7 @@ def test_a_learned_character_stands_only_where_it_was_seen(reader, learned, want
     target = replace(reader.target)
     target.add(target.missing(pieces := target.split(learned)))
     target.note_contexts(pieces)
-    model = lambda attempt: "À Noel" if attempt.native else "À NoÀl"  # noqa: E731
+    model = lambda attempt: "À Noel" if attempt.hints.native else "À NoÀl"  # noqa: E731
     assert settled(replace(reader, target=target), "At Christmas", model)[0].text == wanted
 
 

@@ -84,9 +84,11 @@ def test_markup_stays_well_formed_with_its_tags_in_order(reader, source, output)
         ("<td>Price</td><td>List</td>", ["Price", "List"]),
         ("<p>We sell red\n  wine.</p><script>a < b</script>", ["We sell red wine."]),
         ("<b>Go home. Lock</b> the door.", ["Go home.", "Lock the door."]),
-        ("You have {n, plural, one {# book} other {{n} maps}}.", ["You have [1].", "[1] book", "[1] maps"]),
+        ("You have {n, plural, one {# book} other {{n} maps}}.",
+         ["You have [1].", "[1] book", "[1] maps"]),
         ("Q&amp;A on caf&eacute;s &copy; us", ["Q&A on cafés [1] us"]),
-        ("Off on Sept. 9. See para. 7 on Tues. 4 May.", ["Off on Sept. 9.", "See para. 7 on Tues. 4 May."]),
+        ("Off on Sept. 9. See para. 7 on Tues. 4 May.",
+         ["Off on Sept. 9.", "See para. 7 on Tues. 4 May."]),
         ("WASH YOUR HANDS", ["Wash Your Hands"]),
         ("THE DOOR OF NATO IS OPEN.", ["The door of NATO is open."]),
         ("Contents . . . . . . 14", ["Contents"]),
@@ -114,7 +116,7 @@ def test_what_only_looks_like_markup_stays_text(reader, text):
         ("the 12<sup>th</sup> day", "the 12th day"),
         ("one<br>two", "one\ntwo"),
         ("<p>One.</p><p>Two.</p>", "One.\nTwo."),
-        ('one <x id="1"/> two<x id="2"/>three<x id="3"/>.', "one two\nthree."),
+        ('one <x id="1"/> two<x id="2"/>three<x id="3"/>.', "one two three."),
         ('<bpt i="1">&lt;b&gt;</bpt>Bold<ept i="1">&lt;/b&gt;</ept> <ph>{0}</ph>', "Bold"),
         ("<1>Numbered</1> and <g0>named</g0><x1/>", "Numbered and named"),
         ('<a href="?a>b" download>Q&amp;A</a><!-- note -->', "Q&A"),
@@ -154,13 +156,15 @@ def test_stand_ins_may_change_places_and_take_their_tags_along(reader):
         ("Go home. Lock the door.", "Rentre. Ferme la porte.",
          [("Go home.", "Rentre."), ("Lock the door.", "Ferme la porte.")]),
         ("Yes. It is late, so lock the door and go.", "Oui. Il est tard. Ferme la porte et pars.",
-         [("Yes.", "Oui."), ("It is late, so lock the door and go.", "Il est tard. Ferme la porte et pars.")]),
+         [("Yes.", "Oui."),
+          ("It is late, so lock the door and go.", "Il est tard. Ferme la porte et pars.")]),
         ("1. Give {a} to <b>{b}</b> 🎉", "1. À <b>{b}</b>, donnez {a} 🎉",
          [("Give [1] to [2]", "À [2], donnez [1]")]),
         ("Christmas in Łódź", "Noël à Łódź", [("Christmas in [1]", "Noël à [1]")]),
         ("See a.org/en now", "Voir a.org/fr", [("See a.org/en now", "Voir a.org/fr")]),
-        ("THE DOOR OF CANADA", "LA PORTE DU CANADA", [("The Door Of Canada", "La porte du Canada")]),
-        ("* * *", "* * *", []),
+        ("THE DOOR OF CANADA",
+         "LA PORTE DU CANADA", [("The Door Of Canada", "La porte du Canada")]),
+        ("* * *", "* * *", [("* * *", "* * *")]),
     ],
 )  # fmt: skip
 def test_a_pair_is_learned_as_the_model_will_meet_it(reader, source, target, pairs):
@@ -170,7 +174,8 @@ def test_a_pair_is_learned_as_the_model_will_meet_it(reader, source, target, pai
 @pytest.mark.parametrize(
     ("source", "prefix", "start", "output", "wanted"),
     [
-        ("Open the door.", "Ouvrez  la po", "Ouvrez la po", "Ouvrez la porte.", "Ouvrez  la porte."),
+        ("Open the door.",
+         "Ouvrez  la po", "Ouvrez la po", "Ouvrez la porte.", "Ouvrez  la porte."),
         ("Go. Open {0}.", "Va. Ouvre ", "Ouvre ", "Ouvre [1].", "Va. Ouvre {0}."),
         ("Give {a} to {b}.", "À {b}", "À [2] ", "À [2] donne [1].", "À {b} donne {a}."),
         ("<p>Open it.</p>", "<p>Ouv", "Ouv", "Ouvre-le.", "<p>Ouvre-le.</p>"),
@@ -184,14 +189,31 @@ def test_what_was_typed_stays_as_typed(reader, source, prefix, start, output, wa
     assert typed.completed(protected.restore({typed.sentence: typed.with_cursor(output)})) == wanted
 
 
-UNITS = ["<", "<a ", '<a b="', "<!--", "<ph>", "<b>a", "a<x/> ", "&a", "{", "{a}", "a.", "a", "a/", ". "]
-UNITS += ["[", "*a ", "`", "a@", "a_", "%", " ", "1", "1.", "東", "ł", "a ł", "Go. ", "\\", "(a", "<code>"]
+UNITS = ["<", "<a ", '<a b="', "<!--", "<ph>", "<b>a", "a<x/> ", "<code>", "&a", "{", "{a}", "["]
+UNITS += [
+    "a",
+    "a.",
+    "a/",
+    "a@",
+    "a_",
+    "(a",
+    "*a ",
+    "`",
+    "%",
+    " ",
+    ". ",
+    "1",
+    "1.",
+    "東",
+    "a ł",
+    "\\",
+]
 
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_work_grows_with_a_texts_length_whatever_it_holds(reader, unit):
     def seconds(size):
-        text = "a " + unit * (size // len(unit)) + " ł"
+        text = "a " + unit * (size // len(unit)) + " ł. Go."
         work = lambda: restored(Protected(text, reader))  # noqa: E731
         # This thread's time, with no garbage collection, so that other tests have no part in it.
         return min(timeit.repeat(work, timer=time.thread_time, number=1, repeat=2))
