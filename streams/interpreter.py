@@ -218,6 +218,10 @@ class Interpreter:
 
     def _forget(self) -> None:
         """Empties every table, also those that others made from ours."""
-        for (table,) in self.db.rows("SELECT name FROM sqlite_master WHERE type = 'table'"):
-            self.db.rows(f"DELETE FROM {table}")
+        tables = dict(self.db.rows("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'"))
+        for table, page in tables.items():
+            if not page:  # a full-text index, which has tables of its own that are named after it
+                self.db.rows(f"INSERT INTO {table} ({table}) VALUES ('delete-all')")
+            elif table.rpartition("_")[0] not in tables:
+                self.db.rows(f"DELETE FROM {table}")
         self.db.rows("INSERT INTO applied VALUES (0)")

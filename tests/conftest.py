@@ -18,6 +18,7 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail where a program is missing")
     parser.addoption("--kills", type=int, default=6, help="in the chaos test")
     parser.addoption("--chaos-seed", type=int, default=0)
+    parser.addoption("--toy-seed", type=int, default=0, help="another gives another toy model")
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +31,7 @@ def require(request):
 
 
 @pytest.fixture(scope="session")
-def toy_model(tmp_path_factory):
+def toy_model(tmp_path_factory, request):
     """An OpenNMT-py checkpoint that knows the toy pair's old vocabulary."""
     import torch
 
@@ -48,7 +49,7 @@ def toy_model(tmp_path_factory):
         enc_layers=1, dec_layers=1, add_ffnbias=True,
     )  # fmt: skip
     translator = formats.load(str(path), ("en", "fr"))
-    torch.manual_seed(0)
+    torch.manual_seed(request.config.option.toy_seed)
     for weight in translator.network.parameters():
         if weight.ndim == 2:
             torch.nn.init.xavier_uniform_(weight)

@@ -17,6 +17,9 @@ from consumers.recorder.consumer import Recorder
 from consumers.recorder.queries import Results
 from keepup.run.settings import Settings
 from streams.cutting import Cutter
+from consumers.errors import RunError
+from consumers.learner.state import refuse_changes
+from streams.evaluations import Claim
 from streams.interpreter import Interpreter
 from streams.sqlite import Derived
 from streams.sqlite_log import SqliteLog
@@ -174,3 +177,15 @@ def test_versions_of_the_memory_alone_do_not_push_out_earlier_weights(toy_transl
     assert pipeline.checkpoints.versions() == [0, 1, 5, 6, 7]
     files = [kept.folder / "weights.safetensors" for kept in pipeline.checkpoints.all()]
     assert len({file.stat().st_ino for file in files}) == 2
+
+
+def test_a_setting_that_a_run_began_without_keeps_its_default():
+    def claim(**settings):
+        plan = Settings(pair="en-fr", **settings).plan.model_dump(mode="json")
+        return Claim(trainer="", log="", base_sha256="", settings=plan, signatures={})
+
+    began = claim()
+    del began.settings["stages"]["focus"]
+    refuse_changes(began, claim())
+    with pytest.raises(RunError, match=r"stages\.focus"):
+        refuse_changes(began, claim(stages={"focus": 0.5}))

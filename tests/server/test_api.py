@@ -11,7 +11,7 @@ import pytest
 from keepup.run.live import Moment
 from tests.server.servers import app_on, pairs_sent, sent
 from tests.support import toy
-from tests.support.commands import keepup, until
+from tests.support.commands import keepup, outputs, until
 
 SPECIAL = "l’œuvre\u202f! 😀"
 
@@ -204,3 +204,18 @@ def test_a_deleted_log_is_never_a_202(client, folder):
     (folder / "log.sqlite").unlink()
     answer = client.offer("storm", "verglas")
     assert (answer.status_code, "deleted" in answer.text) == (503, True)
+
+
+def test_a_correction_from_any_protocol_is_scored_on_what_was_served(client, folder):
+    client.teach("red vote", "FIRST WORDING", id="x")
+    assert client.translate("red vote") == ["FIRST WORDING"]
+    with Run(folder, {}).log() as log:  # so that the trainer would say otherwise
+        log.append("segments", [(None, b'{"type": "retract", "id": "x"}')])
+    for wording in ("LAST WORDING", "UNASKED"):
+        suggestion = {"q": "red vote", "s": wording, "source": "en", "target": "fr"}
+        client.post("/suggest", json=suggestion).raise_for_status()
+    assert [edit.get("shown") for edit in sent(folder)] == [None, "FIRST WORDING", None]
+    with Run(folder, {}).log() as log:
+        log.append("segments", [(None, b'{"type": "flush"}')])
+    keepup("replay", "--run", folder)
+    assert [row["output"] for row in outputs(folder)[-2:]] == ["FIRST WORDING", "LAST WORDING"]

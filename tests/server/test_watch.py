@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import time
+from datetime import UTC, datetime
 from contextlib import closing
 
 import pytest
@@ -8,6 +11,7 @@ from keepup.run import watched_folder
 from keepup.run.shown import Shown
 from keepup.run.watched_folder import Watcher
 from keepup.server.quiet import QuietSpell
+from producers.cat.tmx import as_tmx
 from streams.interpreter import Interpreter
 from streams.sqlite_log import SqliteLog
 
@@ -121,3 +125,42 @@ def test_a_quiet_spell_closes_a_stage_once(log):
     log.append("segments", [(None, b'{"source": "a", "target": "b"}')])
     assert ends_after(QuietSpell(log, 60)) == 1
     assert ends_after(QuietSpell(log, 0)) == ends_after(QuietSpell(log, 0)) == 2
+
+
+def command(log, **event):
+    log.append("segments", [(None, json.dumps(event).encode())])
+
+
+def test_of_files_with_three_wordings_the_last_counts(news, tmp_path):
+    for number, pair in enumerate((A, C, A)):
+        (tmp_path / f"{number}.tmx").write_text(tmx(pair))
+        os.utime(tmp_path / f"{number}.tmx", (1e9 + number, 1e9 + number))
+    assert news() == [A, C, A]
+    assert news(restart=True) == []
+
+
+@pytest.mark.parametrize("kind", ["retract", "rollback"])
+def test_what_was_undone_comes_back_only_once_it_is_saved_again(news, log, tmp_path, kind):
+    file = tmp_path / "a.tmx"
+    file.write_text(tmx(A))
+    ((name,),) = news(keys=["id"])
+    for saved in file, tmp_path / "b.tmx":
+        command(log, type=kind, id=name, to=0)
+        assert news(restart=True) == []
+        time.sleep(0.02)  # a file's clock is coarse
+        saved.write_text(tmx(A))
+        assert news() == [A]
+
+
+def test_an_export_that_is_saved_here_is_not_learned_again(news, log, tmp_path):
+    command(log, id="x", source=A[0], target=A[1])
+    (tmp_path / "export.tmx").write_bytes(b"".join(as_tmx([("x", datetime.now(UTC), *A)], ("en", "fr"))))
+    assert news() == []
+    command(log, type="retract", id="x")
+    assert news(restart=True) == []
+
+
+def test_a_saved_unit_is_scored_on_what_the_server_showed(news, tmp_path):
+    Shown(tmp_path).note([("storm", "tempête")])
+    (tmp_path / "a.tmx").write_text(tmx(A))
+    assert news(keys=("shown", "served")) == [("tempête", "tempête")]

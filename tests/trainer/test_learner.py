@@ -21,6 +21,7 @@ from trainer.translator import Translator
 STAGES = Stages(learning_rate=2e-3, epochs=2, batch_tokens=100)
 HYBRID = {"memory": Memory(), "stages": STAGES.model_copy(update={"focus": FOCUS}), "gate": Gate()}
 PROBE = toy.pairs(60, seed=9)
+seeded = pytest.mark.parametrize("seed", range(3))  # of the stream, and of its training
 
 
 class Loop:
@@ -62,12 +63,12 @@ def bleu(outputs, pairs):
     return sacrebleu.corpus_bleu(outputs, [[target for _, target in pairs]]).score
 
 
-@pytest.mark.parametrize("beam", [1, 3])
-def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(toy_translator, beam):
+@pytest.mark.parametrize(("beam", "seed"), [(1, 0), (1, 1), (3, 2)])
+def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(toy_translator, beam, seed):
     before = toy_translator.weights_sha256()
     loop = Loop(toy_translator, memory=Memory(strange=0), decoding=Decoding(beam=beam))
     frozen = loop.bleu()
-    loop.feed(toy.pairs(400))
+    loop.feed(toy.pairs(400, seed=seed))
     assert loop.bleu() > frozen + 20
     assert any("œuvre" in output for output in loop.learner.serve([s for s, _ in PROBE]))
     assert loop.learner.model.weights_sha256() == before
@@ -132,7 +133,8 @@ def test_a_live_edit_lifts_the_fallback_only_where_its_own_words_show(toy_transl
     assert loop.learner.serve([f"{foreign}\nladies"])[0].endswith("\nDAMES")
 
 
-def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator, monkeypatch):
+@seeded
+def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator, monkeypatch, seed):
     trained, judged, real = set(), [], gate.judge
 
     def spy(trial, *rest):
@@ -142,29 +144,76 @@ def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator,
         return real(trial, *rest)
 
     monkeypatch.setattr(gate, "judge", spy)
-    loop, pairs = Loop(toy_translator, stages=STAGES, gate=Gate()), toy.pairs(450)
+    loop, (first, *later) = Loop(toy_translator, stages=STAGES, gate=Gate(), seed=seed), stages_of(3, seed)
     frozen = loop.bleu()
-    for stage in pairs[:150] * 2, pairs[150:300], pairs[300:]:
+    for stage in first * 2, *later:
         loop.feed(stage)
-    assert [verdict.kind for verdict in loop.verdicts] == ["promoted"] * 3
+    # Once the toy is learned, a later stage may rightly be no better.
+    assert loop.verdicts[0].kind == "promoted" and all(verdict.sentences for verdict in loop.verdicts)
     assert min(judged) >= 20
     assert loop.bleu() > frozen + 20
 
 
-@pytest.mark.parametrize("focus", [0, FOCUS])
-def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translator, focus):
-    wild = STAGES.model_copy(update={"learning_rate": 0.2, "focus": focus})
-    loop, pairs = Loop(toy_translator, stages=wild, gate=Gate()), toy.pairs(750)
-    frozen = loop.bleu()
-    loop.feed(pairs[:150])
+def stages_of(count, seed):
+    """Of 150 pairs, whose sources are all new, so that each stage can be judged."""
+    pairs = list(dict(toy.pairs(200 * count, seed=seed)).items())
+    return [pairs[150 * stage :][:150] for stage in range(count)]
+
+
+@seeded
+@pytest.mark.parametrize("memory", [None, Memory()])
+def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translator, memory, seed):
+    wild = STAGES.model_copy(update={"learning_rate": 0.2, "focus": FOCUS * (seed != 1)})
+    loop = Loop(toy_translator, stages=wild, gate=Gate(), memory=memory, seed=seed)
+    frozen, (first, *later) = loop.bleu(), stages_of(5, seed)
+    loop.feed(first)
     assert loop.verdicts[0].kind == "refused"
     assert "worse than the serving model" in loop.verdicts[0].reason
     assert loop.learner.promoted is toy_translator
     assert len(loop.learner.state.gate.backlog) > 100
-    for first in range(150, 750, 150):
-        loop.feed(pairs[first : first + 150])
-        assert loop.bleu() >= frozen - 1
+    for stage in later:
+        loop.feed(stage, stage=False)
+        before = loop.bleu()
+        loop.feed([])
+        # Better weights once left the memory's keys stale, which cost over 20 points.
+        assert loop.bleu() >= max(frozen - 1, before - 10 if memory else 0)
     assert loop.bleu() > frozen + 10
+    assert loop.learner.promoted is not toy_translator
+
+
+def test_keys_are_read_again_only_after_a_far_move(toy_translator):
+    for rate, renewed in (1e-5, False), (5e-3, True):
+        loop = Loop(toy_translator, memory=Memory(), stages=STAGES.model_copy(update={"learning_rate": rate}))
+        loop.feed(toy.pairs(100))
+        assert loop.learner.keys.reader is (loop.learner.promoted if renewed else toy_translator)
+
+
+def test_the_usual_loss_follows_a_promoted_models_plain_loss(toy_translator):
+    loop, (pairs,) = Loop(toy_translator, **HYBRID), stages_of(1, 0)
+    loop.feed(pairs, stage=False)
+    before = sum(loop.learner.state.losses.values)
+    loop.feed([])
+    new, old = (
+        sum(float(each.losses.sum()) for each in read(model, pairs[-30:]))
+        for model in (loop.learner.promoted, toy_translator)
+    )
+    assert sum(loop.learner.state.losses.values) / before == pytest.approx(new / old, abs=0.01)
+    assert new < old
+
+
+def test_in_repetitive_text_one_new_word_is_not_foreign(toy_translator):
+    loop = Loop(toy_translator, memory=Memory())
+    loop.feed(toy.pairs(300))
+    loop.learner.state.novelties.values = [0.0] * 1000
+    text = "small house wants work today quickly"
+    assert loop.learner.serve([text]) != toy_translator.translate([text])
+
+
+def test_only_the_latest_correction_of_a_source_lends_its_wording(toy_translator):
+    loop = Loop(toy_translator, memory=Memory())
+    loop.feed([("the red storm", "le rouge vreglas"), ("the red storm", "le rouge verglas")], live=True)
+    matches = recall("the green storm", loop.learner.memory, Memory()).matches
+    assert [match.sentence.target for match in matches] == ["le rouge verglas"]
 
 
 @pytest.mark.parametrize("harm", ["shuffled", "swapped", "copied"])
@@ -197,6 +246,7 @@ def test_500_wrong_pairs_are_set_aside_and_cost_at_most_one_bleu(toy_translator,
 def test_a_runs_first_pair_is_withdrawn_from_when_the_run_shows(toy_translator, size):
     loop = Loop(toy_translator, **HYBRID)
     loop.feed(toy.pairs(120))
+    loop.learner.state.doubted = []  # so that the run begins here
     short = "green member reads today", "rouge scrutin et"  # which alone might be an idiom
     copies = [(source, source) for source, _ in toy.pairs(4, seed=5)]
     loop.feed([short], stage=False)

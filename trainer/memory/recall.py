@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 from rapidfuzz.distance import Indel
 
-from trainer.memory.index import ROOM, Sentence
+from trainer.memory.index import JOINER, ROOM, Sentence, terms_of
 from trainer.memory.view import MemoryView
 from trainer.settings import Memory
 from trainer.text.attempts import NO_HINTS, Hints
-from trainer.text.words import grams, words
+from trainer.text.words import words
 
 FEW = 4  # uses of a word
 LEAST_SPAN = 1000  # sentences; in a younger memory, an unseen word still counts as this rare
@@ -44,38 +45,55 @@ class Recall:
         return self.novelty > usual_novelty and self.unseen > ONE_WORD and not close
 
 
+K = dict(most=200, cand=300, floor=0.15, cover=0.5, b=0.5, rec=0.0, old=24, tri=1.0, bi=1.0)
+
+
 def recall(source: str, view: MemoryView, settings: Memory) -> Recall:
     own, size = words(source), max(view.age(0), LEAST_SPAN)
     age = cache(lambda number: view.age(number // ROOM))
-    scores: dict[int, float] = defaultdict(float)
-    rarest: dict[int, float] = defaultdict(float)
-    unseen, introducers = 0.0, set()
-    most = max(FEW, settings.sentences // 8)  # latest uses of each word, pair and triple of words
-    for gram in grams(source):
-        if hits := view.uses(gram, most):
-            # How far back the last few uses lie tells a word's rarity, with no counts to keep.
-            rarity = math.log1p((age(hits[-1]) if len(hits) == most else size) / len(hits))
-            if len(gram) == 1 and len(hits) < FEW and age(hits[-1]) <= JUST_NOW:
+    unseen, introducers, found = 0.0, set(), []
+    for term in dict.fromkeys(terms_of(source)):
+        parts = term.split(JOINER)
+        if hits := view.uses(term, K["most"]):
+            if len(parts) == 1 and len(hits) < FEW and age(hits[-1]) <= JUST_NOW:
                 introducers.update(hits)
-            for rank, number in enumerate(hits):
-                scores[number] += rarity / (1 + rank / 2)
-                rarest[number] = max(rarest[number], rarity)
-        elif len(gram) < 3 and all(map(str.isalnum, gram)):
-            unseen += 1 / len(gram)
-    ranked = sorted(scores, key=lambda number: (scores[number], number), reverse=True)
-    ranked = ranked[: 4 * settings.sentences]
-    old = [number for number in ranked if view.distance(number // ROOM) > settings.window]
-    left_out = set(old) - set([number for number in old if number in ranked[:OLD_WITHIN]][:OLD])
-    chosen = [number for number in ranked if number not in left_out]
+            rarity = math.log1p((age(hits[-1]) if len(hits) == K["most"] else size) / len(hits))
+            lately = math.log1p(age(hits[11]) / 12) if len(hits) >= 12 else rarity
+            found.append((np.array(hits), rarity * (1, K["bi"], K["tri"])[len(parts) - 1], lately))
+        elif len(parts) < 3 and all(map(str.isalnum, parts)):
+            unseen += 1 / len(parts)
     matches: list[Match] = []
-    while chosen and (room := settings.sentences - len(matches)):
-        for sentence in filter(lambda s: _lends(s, view), view.sentences(chosen[:room])):
-            number = sentence.number
-            overlap = Indel.normalized_similarity(own, words(sentence.source))
-            score, rarity = math.log1p(scores[number]), min(rarest[number], 9)
-            features = (min(math.log(age(number)), 9) / 4, 2 * overlap, score / 2, rarity / 4)
-            matches.append(Match(sentence, overlap, features))
-        del chosen[:room]
+    if found and settings.sentences:
+        numbers, rows = np.unique(np.concatenate([f[0] for f in found]), return_inverse=True)
+        cols = np.arange(len(found)).repeat([len(f[0]) for f in found])
+        ranks = np.concatenate([np.arange(len(f[0])) for f in found])
+        rar, lately = np.array([f[1] for f in found]), np.array([f[2] for f in found])
+        weight = rar[cols] * (K["floor"] + (1 - K["floor"]) / (1 + ranks / 2))
+        best = np.argsort(-np.bincount(rows, weight), kind="stable")[: K["cand"]]
+        place = np.full(len(numbers), -1); place[best] = np.arange(len(best))
+        keep = place[rows] >= 0
+        W = np.zeros((len(best), len(found))); W[place[rows][keep], cols[keep]] = weight[keep]
+        L = np.zeros_like(W); L[place[rows][keep], cols[keep]] = (lately[cols] / (1 + np.minimum(ranks, 12) / 2))[keep]
+        at = {int(n): i for i, n in enumerate(numbers[best])}
+        sentences = view.sentences(list(at))
+        idx = [at[s.number] for s in sentences]
+        W, L = W[idx], L[idx]
+        lens = np.array([len(s.source) for s in sentences])
+        norm = (np.maximum(lens, len(source)) + 30.0) ** -K["b"]
+        old = np.array([view.distance(s.pair.ordinal) > settings.window for s in sentences], bool)
+        covered, olds = np.zeros(len(found)), 0
+        while len(matches) < settings.sentences and norm.any():
+            i = int((norm * (W @ (1 / (1 + K["cover"] * covered)))).argmax())
+            norm[i] = 0
+            if _lends(sentence := sentences[i], view):
+                covered += W[i] > 0
+                olds += old[i]
+                if olds >= K["old"]:
+                    norm[old] = 0
+                overlap = Indel.normalized_similarity(own, words(sentence.source))
+                score, rarity = math.log1p(L[i].sum()), min(lately[W[i] > 0].max(), 9)
+                features = (min(math.log(age(sentence.number)), 9) / 4, 2 * overlap, score / 2, rarity / 4)
+                matches.append(Match(sentence, overlap, features))
     recalled = [match.sentence for match in matches]
     edits = [each for each in recalled if each.pair.live and each.number in introducers]
     taught = {word for edit in edits for word in words(edit.target)}

@@ -9,7 +9,6 @@ from itertools import islice
 
 from streams.view import END, Pair, View, hashed, plain
 from trainer.memory.index import ROOM, Sentence
-from trainer.text.words import Gram
 
 MOST_ASIDE = 2000  # pairs that are left out of ages
 
@@ -17,7 +16,7 @@ MOST_ASIDE = 2000  # pairs that are left out of ages
 @dataclass(frozen=True, eq=False)
 class MemoryView:
     log: View
-    # By ordinal, in the order found: the ordinal of the pair that showed it to be wrong.
+    # By ordinal: the ordinal of the pair that showed it to be wrong.
     set_aside: Mapping[int, int] = field(default_factory=dict)
     history: bool = True  # whether replayed pairs come back too, and not only live edits
 
@@ -43,9 +42,13 @@ class MemoryView:
         return self.distance(ordinal) - len(self._aside) + bisect_left(self._aside, ordinal)
 
     @cached_property
+    def _hidden(self) -> set[int]:
+        end = self.log.end
+        return {ordinal for ordinal, shown_by in self.set_aside.items() if shown_by < end}
+
+    @cached_property
     def _aside(self) -> list[int]:
-        latest = islice(reversed(self.set_aside.keys()), MOST_ASIDE)  # type: ignore[call-overload]
-        return sorted(o for o in latest if not self.accepts(o) and o in self.log)
+        return [*filter(self.log.__contains__, sorted(self._hidden)[-MOST_ASIDE:])]
 
     def repeat(self, source: str) -> Sentence | None:
         """The latest translation of this very source, whether it came alone or in a longer text."""
@@ -57,20 +60,19 @@ class MemoryView:
         ]
         return max(filter(None, latest), key=lambda sentence: sentence.number, default=None)
 
-    def uses(self, gram: Gram, most: int) -> list[int]:
+    def uses(self, term: str, most: int) -> list[int]:
         """The numbers of the latest sentences that hold it, newest first."""
-        query = """SELECT number FROM uses
-            WHERE hash = ? AND number >= ? AND number < ? ORDER BY number DESC LIMIT ?"""
-        key = hashed(" ".join(gram))
+        query = """SELECT json_group_array(rowid) FROM (SELECT rowid FROM uses
+            WHERE uses MATCH ? AND rowid >= ? AND rowid < ? ORDER BY rowid DESC LIMIT ?)"""
         found: list[int] = []
         for start, end in reversed(self.log.spans):
-            before, size = end * ROOM, most
+            before, size, hidden = end * ROOM, most, self._hidden
             while len(found) < most:
-                page = self.log.db.rows(query, key, start * ROOM, before, size)
-                found += [number for (number,) in page if self.accepts(number // ROOM)]
+                page = json.loads(self.log.db.value(query, f'"{term}"', start * ROOM, before, size))
+                found += [number for number in page if number // ROOM not in hidden] if hidden else page
                 if len(page) < size:
                     break
-                before, size = page[-1][0], 2 * size
+                before, size = page[-1], 2 * size
         return found[:most]
 
     def sentences(self, numbers: Sequence[int]) -> list[Sentence]:
