@@ -1,54 +1,86 @@
 """Trains the weights that every run's mixer starts from, trainer/memory/mixer.safetensors.
 
-python benchmarks/prior.py 1997-11.tsv.gz 1997-12.tsv.gz
+python benchmarks/prior.py --streams FILE:PAIRS... --imports PATTERN:PAIRS...
+
+Each pair of a stream is asked for with those before it in the memory. Of an import, all but the
+last pairs are in the memory, and some of those are asked for. docs/methods.md has the files.
 """
 
 import argparse
+import glob
 import random
 from itertools import islice
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from trainer.memory.store import Entry, Store
 
 from producers.files import read_rows
+from streams.interpreter import Interpreter
+from streams.segments import Origin, Segment
 from trainer import formats
 from trainer.forced import read
-from trainer.learning.state import LearnerState
-from trainer.memory import traces
+from trainer.memory import index
+from trainer.memory.decoding import MemoryDecoder
+from trainer.memory.keys import Keys
 from trainer.memory.mixer import PRIOR, Mixer
-from trainer.memory.neighbours import Evidence, Neighbours
-from trainer.memory.recall import recall
+from trainer.memory.neighbours import Evidence
+from trainer.memory.view import MemoryView
 from trainer.settings import Memory
 
 PAIR = ("en", "fr")
 STEPS, BATCH, RATE = 5000, 256, 4e-3
-AT_ONCE = 50  # pairs
+AT_ONCE = 50  # sentences
+YOUNG = 300  # pairs in a young memory, at most
+MOST_HELD = 20_000  # pairs at the end of an import, of which it lacks up to a fifth
+
+
+def memory_of(model, rows, origin):
+    interpreter = Interpreter()
+    interpreter.db.define(index.TABLES)
+    for first in range(0, len(rows), index.IN_BULK):
+        some = rows[first : first + index.IN_BULK]
+        interpreter.take([Segment(source=row.source, target=row.target) for row in some], origin)
+    index.index_all(interpreter.view(), model.reader)
+    return MemoryView(interpreter.view())
+
+
+def of_stream(model, rows):
+    """Each pair with what came before it, and some also with the last few, as in a young memory."""
+    memory, chooser = memory_of(model, rows, Origin.REPLAYED), random.Random(0)
+    for pair in memory.log.pairs():
+        yield pair, memory.before(pair.ordinal)
+        if chooser.random() < 0.3:
+            span = max(0, pair.ordinal - int(YOUNG ** chooser.random())), pair.ordinal
+            yield pair, MemoryView(memory.log.within(span))
+
+
+def of_import(model, rows, count):
+    """With all of it, or now and then with as little as a thousandth."""
+    memory, chooser = memory_of(model, rows, Origin.IMPORTED), random.Random(0)
+    end = len(rows) - min(len(rows) // 5, MOST_HELD)
+    for pair in memory.log.at(sorted(chooser.sample(range(end, len(rows)), count))):
+        size = end / 1000 ** chooser.random() if chooser.random() < 0.2 else end
+        yield pair, MemoryView(memory.log.within((end - int(size), end)))
 
 
 @torch.no_grad()
-def examples(translator, pairs):
-    store, chooser = Store(), random.Random(0)
-    for first in range(0, len(pairs), AT_ONCE):
-        some, cases = pairs[first : first + AT_ONCE], []
-        for ordinal, (pair, reading) in enumerate(
-            zip(some, read(translator, some), strict=True), first
-        ):
-            past = LearnerState(count=ordinal).past(store)
-            # Every memory begins empty, so some sentences are also seen with only the last few.
-            young = past.between(ordinal - int(300 ** chooser.random()), ordinal)
-            for seen in (past, young) if ordinal % 2 else (past,):
-                matches = recall(pair[0], seen, Memory()).matches
-                if reading and matches and not seen.repeat(pair[0]):
-                    cases.append((*pair, reading.view, matches))
-            store.add(Entry(ordinal, str(ordinal), *pair), searchable=True)
-            store.add_trace(ordinal, traces.pack(reading))
-        if cases:
-            sources, targets, views, recalled = zip(*cases, strict=True)
-            along = list(zip(range(len(cases)), targets, views, strict=True))
-            for evidence, labels in Neighbours(translator, sources, recalled, {}).along(along):
-                yield *evidence, labels
+def examples(model, asked):
+    """For each new sentence: the parts of the evidence along its target, and its tokens."""
+    decoder = MemoryDecoder(model, model, None, Keys(model, None, Memory()), Memory(), 1)
+    asked = (
+        (each, view) for pair, view in asked for each in index.sentences_of(pair, model.reader)
+    )
+    new = ((sentence, view) for sentence, view in asked if not view.repeat(sentence.source))
+    while some := list(islice(new, AT_ONCE)):
+        passes = read(model, [(sentence.source, sentence.target) for sentence, _ in some])
+        recalls, cases = [], []
+        for (sentence, view), forced in zip(some, passes, strict=True):
+            if forced and (recall := decoder.recall(sentence.source, view)).matches:
+                cases.append((len(recalls), sentence.target, forced.view))
+                recalls.append(recall)
+        for evidence, labels in decoder.neighbours(recalls).along(cases):
+            yield *evidence, labels
 
 
 def trained(evidence, labels):
@@ -65,17 +97,20 @@ def trained(evidence, labels):
 
 
 def main(args):
-    translator, found = formats.load(args.model, PAIR).place("cpu"), []
-    for file in args.files:
-        rows = islice(read_rows([file], PAIR), args.size)
-        found += examples(translator, [(row.source, row.target) for row in rows])
+    model, found = formats.load(args.model, PAIR).place("cpu"), []
+    for file, _, size in (each.rpartition(":") for each in args.streams):
+        rows = list(islice(read_rows([Path(file)], PAIR), int(size)))
+        found += examples(model, of_stream(model, rows))
+    for pattern, _, count in (each.rpartition(":") for each in args.imports):
+        rows = list(read_rows([*map(Path, sorted(glob.glob(pattern)))], PAIR))  # noqa: PTH207
+        found += examples(model, of_import(model, rows, int(count)))
     *evidence, labels = map(torch.cat, zip(*found, strict=True))
     safetensors.torch.save_file(trained(evidence, labels).state_dict(), PRIOR)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", type=Path, nargs="+")
-    parser.add_argument("--size", type=int, default=3000, help="pairs of each file")
+    parser.add_argument("--streams", nargs="+", metavar="FILE:PAIRS", default=[])
+    parser.add_argument("--imports", nargs="+", metavar="PATTERN:PAIRS", default=[])
     parser.add_argument("--model", default="google-t5/t5-small")
     main(parser.parse_args())

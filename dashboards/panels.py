@@ -206,7 +206,17 @@ PLASTICITY = [
         )
         + " ORDER BY 1",
         "Over the whole stream.",
-        width=24,
+        width=16,
+    ),
+    Panel(
+        "Wrong figures",
+        "table",
+        " UNION ALL ".join(
+            f"""SELECT '{name}' AS "Sentences with", progress(figures.{key}) AS "Adapted",
+                progress(baseline_figures.{key}) AS "Frozen" {_STREAM}"""
+            for key, name in {"invented": "A figure added", "lost": "A figure missing"}.items()
+        ),
+        "Added: it is in neither the source nor the reference. Missing: it is in both.",
     ),
 ]
 STABILITY = [

@@ -1,7 +1,8 @@
 """Scores from summed counts, in SQL that both SQLite and PostgreSQL run.
 
 A query may hold `:stream`, `:test` and `:term`; `IN_RANGE`, which is true of the blocks that the
-viewer asks for; and `age(column)`, the seconds since that moment.
+viewer asks for; `age(column)`, the seconds since that moment; and `progress(key.key)`, a count in
+that column of `streams`.
 """
 
 import re
@@ -17,9 +18,14 @@ _AGE = {
     "sqlite": r"(86400 * (julianday('now') - julianday(\1)))",
     "postgresql": r"extract(epoch FROM now() - \1)",
 }
+_PROGRESS = {
+    "sqlite": r"json_extract(progress, '$.\1.\2')",
+    "postgresql": r"CAST(progress -> '\1' ->> '\2' AS bigint)",
+}
 
 
 def for_dialect(query: str, dialect: str, in_range: str = "true") -> str:
+    query = re.sub(r"\bprogress\((\w+)\.(\w+)\)", _PROGRESS[dialect], query)
     return re.sub(r"\bage\((\w+)\)", _AGE[dialect], query).replace(IN_RANGE, in_range)
 
 

@@ -48,6 +48,7 @@ class Row(NamedTuple):
     original: str | None = None  # the language that it was first said in, where the file tells
     shown: str = ""  # the machine translation that its translator started from
     author: str = ""
+    has_own_id: bool = False  # or else it is made from the row's place in the input
 
     @property
     def place(self) -> str:
@@ -67,7 +68,18 @@ def read_rows(paths: Sequence[Path], pair: Pair, split: Splitter = whole) -> Ite
             empty, ordinal = False, next(ordinals)
             # The ordinal tells repeats apart, and the checksum other inputs' rows from these.
             made_id = given_id or f"{ordinal}-{zlib.crc32(source.encode(), day):08x}"
-            fields = made_id, moment, source, target, path, line, original, shown, author
+            fields = (
+                made_id,
+                moment,
+                source,
+                target,
+                path,
+                line,
+                original,
+                shown,
+                author,
+                bool(given_id),
+            )
             yield tuple.__new__(Row, fields)  # quicker than Row(...), which runs Python code
         if empty:
             raise InputError(f"{path}: no sentence pairs")

@@ -16,10 +16,10 @@ from producers.files import Row, read_rows, whole
 from producers.hansard.sittings import Splitter
 from producers.languages import Pair
 from streams.log import Entry, Log
-from streams.segments import FLUSH, REPLAYED, sitting_day
+from streams.segments import FLUSH, KEYS, Origin, sitting_day
 
 CHUNK = 10_000  # records appended at a time
-KEY = REPLAYED  # then the row's number
+KEY = KEYS[Origin.REPLAYED]  # then the row's number
 FLUSH_KEY = KEY + b"flush"
 
 
@@ -55,6 +55,8 @@ def as_json(row: Row) -> bytes:
         fields["original"] = row.original
     if row.shown:
         fields["shown"] = row.shown
+    if row.author:
+        fields["author"] = row.author
     return to_json(fields)
 
 
@@ -161,9 +163,6 @@ def end_of_replay(log: Log) -> int:
 
 
 def _gist(value: bytes) -> dict[str, str]:
-    """Without the time of day, which moves when a day that has no times gains rows.
-
-    And without `shown`, which release 0.2.0 did not read.
-    """
+    """Without the author, and the time of day, which moves when a day without times gains rows."""
     fields = json.loads(value)
-    return fields | {"time": (fields["time"] or "")[:10], "shown": ""}
+    return fields | {"time": (fields["time"] or "")[:10], "author": ""}

@@ -8,7 +8,17 @@ from pydantic import BaseModel
 
 from streams.errors import StreamError
 from streams.log import Log, Record
-from streams.segments import Flush, GlossaryChange, Retract, Rollback, Segment, parse, sitting_day
+from streams.segments import (
+    Flush,
+    GlossaryChange,
+    Origin,
+    Retract,
+    Rollback,
+    Segment,
+    origin_of,
+    parse,
+    sitting_day,
+)
 
 Kind = Literal["update", "stage"]
 
@@ -91,7 +101,8 @@ class Cutter:
         self.position = max(self.position, end)
 
     def _cut(self, record: Record) -> None:
-        event, self.position = parse(record), record.position + 1
+        event = None if origin_of(record) is Origin.IMPORTED else parse(record)
+        self.position = record.position + 1
         if type(event) is Segment:
             if self.rule.stage == "day" and event.time:
                 day = sitting_day(event.time)

@@ -151,6 +151,13 @@ class SecondUses(BaseModel):
     in_baseline: int = 0
 
 
+class FigureErrors(BaseModel):
+    """Outputs with a figure that is in neither source nor reference, or without one of both."""
+
+    invented: int = 0
+    lost: int = 0
+
+
 class Progress(BaseModel):
     """Totals so far."""
 
@@ -172,6 +179,8 @@ class Progress(BaseModel):
     scores: Comparison = Comparison()
     new_scores: Comparison = Comparison()
     second_uses: SecondUses = SecondUses()
+    figures: FigureErrors = FigureErrors()
+    baseline_figures: FigureErrors = FigureErrors()
     tests: dict[str, HeldOutReport] = {}
 
 

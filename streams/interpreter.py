@@ -18,14 +18,16 @@ from functools import partial
 from streams.log import Log, Record
 from streams.rollbacks import REFUSED, returns_to
 from streams.segments import (
-    REPLAYED,
+    KEYS,
     Command,
     GlossaryChange,
+    Origin,
     Retract,
     Rollback,
     Segment,
     Unfit,
     as_entry,
+    origin_of,
     parse,
 )
 from streams.sqlite import Derived
@@ -35,12 +37,14 @@ AT_ONCE = 1000  # records in a transaction, for which other processes wait
 EXCERPT = 300  # bytes of an unfit record
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS pairs
-        ({COLUMNS.replace("ordinal", "ordinal INTEGER PRIMARY KEY")}, hash, indexed DEFAULT 0);
+        ({COLUMNS.replace("ordinal", "ordinal INTEGER PRIMARY KEY")},
+        hash, rank, indexed DEFAULT 0);
     CREATE INDEX IF NOT EXISTS pairs_by_position ON pairs (position);
     CREATE INDEX IF NOT EXISTS pairs_by_id ON pairs (id);
-    CREATE INDEX IF NOT EXISTS pairs_by_source ON pairs (hash);
+    CREATE INDEX IF NOT EXISTS pairs_by_source ON pairs (hash, rank);
     CREATE INDEX IF NOT EXISTS revisions ON pairs (revises) WHERE revises NOT NULL;
-    CREATE INDEX IF NOT EXISTS live_pairs ON pairs (ordinal) WHERE live;
+    CREATE INDEX IF NOT EXISTS pairs_by_origin ON pairs (origin);
+    CREATE TABLE IF NOT EXISTS imports (start INTEGER PRIMARY KEY, stop);
     -- Unfit records, and duplicates, which have no reason.
     CREATE TABLE IF NOT EXISTS passed_over (position INTEGER PRIMARY KEY, reason, excerpt);
     CREATE TABLE IF NOT EXISTS retractions (id, position, written, PRIMARY KEY (id, position));
@@ -49,7 +53,7 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS glossaries (position INTEGER PRIMARY KEY, terms);
     CREATE TABLE IF NOT EXISTS applied AS SELECT 0 AS position;
 """
-_INSERT = f"INSERT INTO pairs ({COLUMNS}, hash) VALUES ({'?, ' * len(Pair._fields)} ?)"
+_INSERT = f"INSERT INTO pairs ({COLUMNS}, hash, rank) VALUES ({'?, ' * len(Pair._fields)} ?, ?)"
 
 
 class Interpreter:
@@ -80,9 +84,9 @@ class Interpreter:
                 partial(self._apply, list(log.scan("segments", start, stop)), start, stop, log)
             )
 
-    def take(self, events: Iterable[Segment | Command], live: bool = False) -> None:
+    def take(self, events: Iterable[Segment | Command], origin: Origin = Origin.REPLAYED) -> None:
         """For a plain loop, which has no log."""
-        start, key = self.position, None if live else REPLAYED
+        start, key = self.position, KEYS.get(origin)
         records = [Record(at, time.time(), *as_entry(e, key)) for at, e in enumerate(events, start)]
         self.db.write(partial(self._apply, records, start, start + len(records), None))
 
@@ -94,23 +98,22 @@ class Interpreter:
     def served(self, reached: int) -> View:
         """All but what a replay has sent beyond the position that its trainer `reached`."""
         view, first = self.view(), self.count(reached)
-        if self.db.value("SELECT count(*) FROM pairs WHERE live AND ordinal >= ?", first) == (
-            self.count(view.position) - first
-        ):
+        replayed = "SELECT 1 FROM pairs WHERE origin = ? AND ordinal >= ? LIMIT 1"
+        if not self.db.rows(replayed, Origin.REPLAYED, first):
             return view
-        runs = self.db.rows(
-            """SELECT min(ordinal), max(ordinal) + 1 FROM (
-                SELECT ordinal, ordinal - row_number() OVER (ORDER BY ordinal) AS run
-                FROM pairs WHERE live AND ordinal >= ?
-            ) GROUP BY run ORDER BY 1""",
-            first,
-        )
-        return view.within((0, first), *runs)
+        others = f"origin IN ({Origin.LIVE}, {Origin.QUEUED}, {Origin.IMPORTED})"
+        return view.within((0, first), *self._runs(others, first))
 
     def count(self, position: int = END) -> int:
         """The pairs that came before a position, whatever became of them."""
         query = "SELECT ordinal + 1 FROM pairs WHERE position < ? ORDER BY position DESC LIMIT 1"
         return self.db.value(query, position) or 0
+
+    def to_learn(self, start: int, end: int = END) -> int:
+        """The pairs in a range of positions, less those that are only remembered."""
+        query = "SELECT count(*) FROM pairs WHERE origin = ? AND ordinal >= ? AND ordinal < ?"
+        first, last = self.count(start), self.count(end)
+        return last - first - self.db.value(query, Origin.IMPORTED, first, last)
 
     def ever(self, condition: str, *values: object, most: int = -1) -> list[Pair]:
         """Pairs, whether or not they count, oldest first."""
@@ -153,6 +156,14 @@ class Interpreter:
             WHERE position >= ? AND position < ? AND (? OR back_to >= 0) ORDER BY position"""
         return [version for (version,) in self.db.rows(query, start, end, failed)]
 
+    def _runs(self, condition: str, first: int) -> list[Span]:
+        """The unbroken runs of pairs that meet a condition, from an ordinal on."""
+        query = f"""SELECT min(ordinal), max(ordinal) + 1 FROM (
+                SELECT ordinal, ordinal - row_number() OVER (ORDER BY ordinal) AS run
+                FROM pairs WHERE {condition} AND ordinal >= ?
+            ) GROUP BY run ORDER BY 1"""
+        return self.db.rows(query, first)
+
     def _spans(self, position: int, end: int) -> tuple[Span, ...]:
         last = "SELECT max(position), back_to FROM rollbacks WHERE position < ? AND back_to >= 0"
         spans: list[Span] = []
@@ -165,12 +176,13 @@ class Interpreter:
     def _apply(self, records: list[Record], start: int, stop: int, log: Log | None) -> None:
         if self.position != start:  # another process was quicker
             return
-        ordinal, view = self.count(), View(self.db, self._spans(END, END), END)
+        first = ordinal = self.count()
+        view = View(self.db, self._spans(END, END), END)
         for record in records:
             match parse(record):
                 case Segment() as segment:
                     if pair := self._pair(segment, record, ordinal, view):
-                        self.db.rows(_INSERT, *pair, hashed(plain(pair.source)))
+                        self.db.rows(_INSERT, *pair, hashed(plain(pair.source)), pair.rank)
                         ordinal += 1
                     else:
                         self.db.rows(
@@ -191,14 +203,15 @@ class Interpreter:
                 case GlossaryChange(terms=terms):
                     change = record.position, json.dumps(terms)
                     self.db.rows("INSERT INTO glossaries VALUES (?, ?)", *change)
+        joined = """REPLACE INTO imports
+            SELECT coalesce((SELECT start FROM imports WHERE stop = ?1), ?1), ?2"""
+        self.db.each(joined, self._runs(f"+origin >= {Origin.QUEUED}", first))
         self.db.rows("UPDATE applied SET position = ?", stop)
 
     def _pair(self, segment: Segment, record: Record, ordinal: int, view: View) -> Pair | None:
         """None for a duplicate."""
-        name, live = (
-            segment.id or f"@{record.position}",
-            not (record.key or b"").startswith(REPLAYED),
-        )
+        name, origin = segment.id or f"@{record.position}", origin_of(record)
+        live = origin is Origin.LIVE
         first = self.db.value(
             "SELECT source FROM pairs WHERE id = ? ORDER BY ordinal LIMIT 1", name
         )
@@ -212,9 +225,8 @@ class Interpreter:
             return None
         revises = before.position if before else None
         outputs = segment.shown, segment.served
-        return Pair(
-            ordinal, record.position, name, *texts, moment, live, revises, *outputs, *marked
-        )
+        sent = moment, int(origin), segment.author
+        return Pair(ordinal, record.position, name, *texts, *sent, revises, *outputs, *marked)
 
     def _forget(self) -> None:
         """Empties every table, also those that others made from ours."""

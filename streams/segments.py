@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from enum import IntEnum
 from typing import Annotated, Literal
 
 from pydantic import (
@@ -61,6 +62,10 @@ class Segment(BaseModel):
     target: Text
     shown: Annotated[str, Field(max_length=LONGEST_TEXT, pattern=_NO_NUL)] | None = None
     """The machine translation that the translator started from, if any."""
+    author: Annotated[
+        Annotated[str, Field(max_length=200, pattern=_NO_NUL)] | None, _OR_IGNORED
+    ] = None
+    """Who translated it."""
     served: Annotated[Annotated[str, Field(pattern=_NO_NUL)] | None, _OR_IGNORED] = None
     """What keepup's server last answered for this source. It is scored as the output."""
     marked: Annotated[tuple[str, str] | None, _OR_IGNORED] = None
@@ -96,7 +101,25 @@ class GlossaryChange(BaseModel):
 
 Command = Flush | Rollback | Retract | GlossaryChange
 FLUSH = Flush(type="flush")
-REPLAYED = b"replay:"  # begins the key of a replay's records, and of no other sender's
+
+
+class Origin(IntEnum):
+    """How a segment came. Its record's key tells."""
+
+    LIVE = 0  # from someone who expects it back
+    REPLAYED = 1  # history, in which some pairs are wrong
+    QUEUED = 2  # imported, and so never scored, but trained on
+    IMPORTED = 3  # only remembered
+
+
+_OURS = b"replay:"  # begins no other sender's key
+KEYS = {Origin.REPLAYED: _OURS, Origin.QUEUED: _OURS + b"queue", Origin.IMPORTED: _OURS + b"import"}
+_ORIGINS = {key: origin for origin, key in KEYS.items()}
+
+
+def origin_of(record: Record) -> Origin:
+    key = record.key or b""
+    return _ORIGINS.get(key, Origin.REPLAYED) if key.startswith(_OURS) else Origin.LIVE
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from streams.segments import Origin
 from streams.sqlite import Database
 
 Span = tuple[int, int]  # ordinals; the end is exclusive
@@ -23,12 +24,26 @@ class Pair(NamedTuple):
     source: str
     target: str
     time: float  # in seconds since 1970
-    live: bool  # sent by someone who expects it back; not history, in which some pairs are wrong
+    origin: int  # an Origin
+    author: str | None
     revises: int | None  # the position of the pair that it took the place of
     shown: str | None
     served: str | None
     marked_source: str | None  # with inline tags, where the server took some out
     marked_target: str | None
+
+    @property
+    def live(self) -> bool:
+        return self.origin == Origin.LIVE
+
+    @property
+    def imported(self) -> bool:
+        return self.origin >= Origin.QUEUED
+
+    @property
+    def rank(self) -> float:
+        """Among a source's translations, the stream's come first, and then imports by date."""
+        return self.time if self.imported else END
 
 
 COLUMNS = ", ".join(Pair._fields)
@@ -73,13 +88,14 @@ class View:
         cuts = ((max(a, start), min(b, end)) for a, b in self.spans for start, end in spans)
         return replace(self, spans=tuple(cut for cut in cuts if cut[0] < cut[1]))
 
-    def pairs(self, start: int = 0, end: int = END) -> Iterator[Pair]:
-        """Those with ordinals in a range, oldest first."""
+    def pairs(
+        self, start: int = 0, end: int = END, up_to: Origin = Origin.IMPORTED
+    ) -> Iterator[Pair]:
+        """Those with ordinals in a range, and origins `up_to` one, oldest first."""
+        wanted = "ordinal >= ? AND ordinal < ? AND +origin <= ?"
         for first, last in self.within((start, end)).spans:
             for page in range(first, last, PAGE):
-                yield from self._counting(
-                    "ordinal >= ? AND ordinal < ?", page, min(page + PAGE, last)
-                )
+                yield from self._counting(wanted, page, min(page + PAGE, last), up_to)
 
     def at(self, ordinals: Sequence[int]) -> list[Pair]:
         """In the order given."""
@@ -88,18 +104,23 @@ class View:
         return [found[ordinal] for ordinal in ordinals if ordinal in found]
 
     def with_id(self, segment_id: str) -> Pair | None:
-        return next(self._newest("id", segment_id), None)
+        return next(self._first("id", segment_id, "ordinal DESC"), None)
 
     def with_source(self, source: str) -> Iterator[Pair]:
-        """Newest first."""
+        """By rank, and then newest first."""
         source = plain(source)
-        return (p for p in self._newest("hash", hashed(source)) if plain(p.source) == source)
+        found = self._first("hash", hashed(source), "rank DESC, ordinal DESC")
+        return (pair for pair in found if plain(pair.source) == source)
+
+    @cached_property
+    def imports(self) -> tuple[Span, ...]:
+        """Its unbroken runs of imported pairs."""
+        return self.within(*self.db.rows("SELECT * FROM imports ORDER BY 1")).spans
 
     @cached_property
     def has_live(self) -> bool:
-        return bool(
-            self.db.rows("SELECT 1 FROM pairs WHERE live AND ordinal < ? LIMIT 1", self.end)
-        )
+        query = "SELECT 1 FROM pairs WHERE origin = ? AND ordinal < ? LIMIT 1"
+        return bool(self.db.rows(query, Origin.LIVE, self.end))
 
     @property
     def glossary(self) -> dict[str, list[str]]:
@@ -115,15 +136,14 @@ class View:
         query = "SELECT max(position) FROM glossaries WHERE position < ?"
         return self.db.value(query, self.position)
 
-    def _newest(self, column: str, value: object) -> Iterator[Pair]:
+    def _first(self, column: str, value: object, order: str) -> Iterator[Pair]:
         """In growing pages: a formula may have come thousands of times, and one is often enough."""
-        query = (
-            f"SELECT ordinal FROM pairs WHERE {column} = ? AND ordinal < ? ORDER BY 1 DESC LIMIT ?"
-        )
-        before, size = self.end, 1
-        while ordinals := [row[0] for row in self.db.rows(query, value, before, size)]:
+        query = f"""SELECT ordinal FROM pairs WHERE {column} = ? AND ordinal < ?
+            ORDER BY {order} LIMIT ? OFFSET ?"""
+        done, size = 0, 1
+        while ordinals := [row[0] for row in self.db.rows(query, value, self.end, size, done)]:
             yield from self.at(ordinals)
-            before, size = ordinals[-1], min(8 * size, PAGE)
+            done, size = done + size, min(8 * size, PAGE)
 
     def _counting(self, condition: str, *values: object) -> Iterator[Pair]:
         query = f"""

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from streams.interpreter import Interpreter
+from streams.segments import Origin
 from streams.sqlite import Derived
 from streams.view import Pair
 from trainer.forced import read
@@ -24,6 +25,7 @@ from trainer.memory.decoding import MemoryDecoder
 from trainer.memory.keys import Keys
 from trainer.memory.mixer import Calibration, Mixer
 from trainer.memory.practice import Practice
+from trainer.memory.trust import AlignmentCheck
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.settings import Parts
@@ -63,6 +65,7 @@ class Learner:
         self.base, self.parts, self.interpreter, self._key_file = base, parts, interpreter, key_file
         interpreter.db.define(index.TABLES)
         self.frozen: Translate = Translator(base, parts.decoding)
+        self._trust = AlignmentCheck(base)
         self.restore(LearnerStates(), Models(base, base, base), None)
 
     def restore(self, states: LearnerStates, models: Models, mixer_state: Any) -> None:
@@ -84,69 +87,64 @@ class Learner:
 
     @property
     def memory(self) -> MemoryView:
-        return self.state.memory(self.interpreter.view(self.state.position), self.parts)
+        return self.state.memory(
+            self.interpreter.view(self.state.position), self.parts, self._trust
+        )
 
     def serve(self, texts: list[str]) -> list[str]:
         """Translates, and learns nothing."""
-        return self._translator(self.model, self.keys)(
-            texts, self.memory.before(self.state.available)
-        )
+        memory = self.memory.before(self.state.available)
+        return self._translator(self.model, self.keys)(texts, memory)
 
     def translate(self, until: int | None = None) -> list[Result]:
-        """The pairs up to a position of the log, or all that have come.
+        """The pairs up to a position of the log, or all that have come. Imports give no result.
 
         A pair's output is the one that its translator was served, if that is known.
         """
-        state, parts, until = self.state, self.parts, until or self.interpreter.position
-        pairs = self.interpreter.ever("position >= ? AND position < ?", state.position, until)
-        # A command ends its batch, and takes effect after the batch's pairs.
-        state.position, state.count = (
-            pairs[-1].position + 1 if pairs else until,
-            self.interpreter.count(until),
+        state, parts, interpreter = self.state, self.parts, self.interpreter
+        until, wanted = until or interpreter.position, "position >= ? AND position < ?"
+        pairs = interpreter.ever(
+            f"{wanted} AND +origin < ?", state.position, until, Origin.IMPORTED
         )
+        # A command ends its batch, and takes effect after the batch's pairs.
+        state.position = pairs[-1].position + 1 if pairs else until
         memory, translator = self.memory, self._translator(self.model, self.keys)
-        state.position = until
+        state.position, state.count = until, interpreter.count(until)
+
         sentences = [each for pair in pairs for each in index.sentences_of(pair, self.base.reader)]
         texts = [(each.source, each.target) for each in sentences]
         passes = read(self.model, texts) if parts.memory or parts.gate else [None] * len(texts)
-        found: list[str | None] = [None] * len(pairs)
+        doubts: list[str | None] = [None] * len(pairs)
         if parts.gate:
-            found = filters.sift(
-                self.model, pairs, filters.mean_losses(pairs, sentences, passes), memory, state
-            )
-        views = {
-            p.ordinal: memory.before(max(state.available, p.ordinal - parts.delay)) for p in pairs
-        }
+            losses = filters.mean_losses(pairs, sentences, passes)
+            doubts = filters.sift(self.model, pairs, losses, memory, state)
+
+        views = {p: memory.before(max(state.available, p.ordinal - parts.delay)) for p in pairs}
         practice = None
         if translator.memory:
-            index.index_all(memory.log, self.base.reader)
+            index.index_all(self.memory.log, self.base.reader)
             self.keys.of(sentences)  # now, so that a server finds them read
             cases = (
-                (each, views[each.pair.ordinal], forced)
+                (each, views[each.pair], forced)
                 for each, forced in zip(sentences, passes, strict=True)
                 if forced and memory.accepts(each.pair.ordinal)
             )
             translator.memory = practice = Practice(translator.memory, cases)
-        baselines = self.frozen([pair.source for pair in pairs])
-        outputs = {pair.position: pair.served for pair in pairs if pair.served}
-        if (
-            parts.memory
-            or state.version
-            or memory.log.has_live
-            or memory.log.glossary_changed is not None
-        ):
-            asked = [pair for pair in pairs if pair.position not in outputs]
-            done = translator.translate(
-                [p.source for p in asked], [views[p.ordinal] for p in asked]
-            )
-            outputs |= {pair.position: each.text for pair, each in zip(asked, done, strict=True)}
+
+        scored = {pair: at for at, pair in enumerate(pairs) if not pair.imported}
+        baselines = dict(zip(scored, self.frozen([pair.source for pair in scored]), strict=True))
+        log, outputs = memory.log, baselines.copy()
+        if practice or state.version or log.has_live or log.glossary_changed is not None:
+            asked = [pair for pair in scored if not pair.served]
+            done = translator.translate([p.source for p in asked], [views[p] for p in asked])
+            outputs |= {pair: each.text for pair, each in zip(asked, done, strict=True)}
         if practice:
             state.novelties.extend(practice.novelties)
             self.calibration.waiting += practice.examples()
-            self.keys.forget(before=state.count - parts.delay - practice.settings.window)
+            self.keys.keep_latest(practice.settings.window + parts.delay)
         return [
-            Result(pair, outputs.get(pair.position, baseline), baseline, doubt)
-            for pair, baseline, doubt in zip(pairs, baselines, found, strict=True)
+            Result(pair, pair.served or outputs[pair], baselines[pair], doubts[at])
+            for pair, at in scored.items()
         ]
 
     def update(self, flushed: bool = False) -> Outcome:
@@ -174,7 +172,7 @@ class Learner:
         if self.promoted is not before or (self.parts.online and trained[0].changed_weights):
             self._serve(self.promoted)
             self._new_version()
-        elif self.parts.memory and self.memory.distance(self.states.at_version.count):
+        elif self.parts.memory and self.memory.log.end > self.states.at_version.count:
             self._new_version()  # the memory has grown, and is part of what serves
         return trained
 
@@ -194,7 +192,7 @@ class Learner:
         if trial:
             pairs = trial.retried + trial.fresh
         elif parts.gate:
-            state.staged = max(start, state.available - LONGEST_WAIT)
+            state.staged = pairs[-LONGEST_WAIT:][0].ordinal
             reason = "too few new sentences to judge a model by; they wait for the next stage"
             return Outcome(), gate.Verdict("deferred", reason)
         elif parts.from_base:

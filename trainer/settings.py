@@ -21,7 +21,7 @@ class Decoding(Section):
     beam: Annotated[int, Field(ge=1, le=64)] = 1
     """Beam width; 1 is greedy."""
     split_tokens: Annotated[int, Field(ge=8, le=200)] = 80
-    """A text of more tokens than this is translated sentence by sentence."""
+    """A sentence of more tokens than this is cut at a pause, if it has one."""
     batch_tokens: PositiveInt = 8192
     """Source tokens decoded together, padding and beams included."""
 
@@ -76,7 +76,9 @@ class Memory(Part):
     sentences: Annotated[int, Field(ge=0, le=256)] = 96
     """Earlier sentences that are consulted for each source; 0 leaves only exact repeats."""
     window: PositiveInt = 10_000
-    """Latest sentences whose keys are kept. Older ones are read again when they are needed."""
+    """Latest sentences of the stream, whose keys are kept."""
+    reread: Annotated[int, Field(ge=0, le=256)] = 24
+    """Imported or older sentences whose keys are read for a source. The rest lend only text."""
     strange: Fraction = 0.08
     """A source with more unseen words than all but this share of the stream goes to the base."""
 

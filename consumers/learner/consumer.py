@@ -150,10 +150,10 @@ class TrainerConsumer:
     def _handle(self, batch: Batch) -> bool:
         """Says whether a user is waiting to see it saved."""
         state, progress, learner = self.state, self.state.progress, self.learner
-        retracted, count = (
-            self.interpreter.retracted(progress.position, batch.end),
-            self._score(batch),
-        )
+        retracted = self.interpreter.retracted(progress.position, batch.end)
+        count = self.interpreter.to_learn(progress.position, batch.end)
+        self._score(batch)
+        self.on_progress(progress, count * TRANSLATING_SHARE)
         state.order, progress.position, progress.counted = batch.order, batch.end, batch.counted
         self._publish(reports.decision(state, kind="retracted", reason=name) for name in retracted)
         started, version = time.perf_counter(), progress.version
@@ -181,8 +181,8 @@ class TrainerConsumer:
         share = TRANSLATING_SHARE + share_trained * (1 - TRANSLATING_SHARE)
         self.on_progress(self.state.progress, in_hand * share)
 
-    def _score(self, batch: Batch) -> int:
-        """Step 1. Gives the number of pairs."""
+    def _score(self, batch: Batch) -> None:
+        """Step 1."""
         state, progress, interpreter = self.state, self.state.progress, self.interpreter
         passed_over = interpreter.passed_over(progress.position, batch.end)
         events: list[Evaluation] = [
@@ -208,8 +208,6 @@ class TrainerConsumer:
         progress.scores = reports.compare(self.scorer, state.all)
         progress.new_scores = reports.compare(self.scorer, state.new)
         self._publish(events)
-        self.on_progress(progress, len(pairs) * TRANSLATING_SHARE)
-        return len(pairs)
 
     def _roll_back(self, version: int, position: int) -> dict[str, Any]:
         if not self.interpreter.rollbacks(position, position + 1):

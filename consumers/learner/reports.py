@@ -19,6 +19,7 @@ from streams.evaluations import (
 from streams.interpreter import EXCERPT
 from trainer.learner import Result
 from trainer.metrics.scoring import Counts, Scorer, edits, total
+from trainer.text.checks import figure_errors
 from trainer.text.words import words
 
 Pairs = Sequence[tuple[str, str]]
@@ -71,6 +72,9 @@ def _scored(
         progress.second_uses.words += len(second_uses)
         progress.second_uses.in_output += len(second_uses.intersection(words(output)))
         progress.second_uses.in_baseline += len(second_uses.intersection(words(baseline)))
+    for errors, text in (progress.figures, output), (progress.baseline_figures, baseline):
+        invented, lost = figure_errors(pair.source, pair.target, text)
+        errors.invented, errors.lost = errors.invented + invented, errors.lost + lost
     progress.revisions += pair.revises is not None
     return Scored(
         **pair._asdict() | {"time": state.time},

@@ -3,10 +3,12 @@
 import json
 
 from streams.interpreter import Interpreter
+from streams.segments import Origin
 from streams.view import PAGE, Pair
 from trainer.text.words import words
 
 MOST_COMMON = 200_000  # words held in memory
+_SCORED = "ordinal >= ? AND ordinal < ? AND +origin < ?"
 
 
 class SecondUses:
@@ -20,9 +22,8 @@ class SecondUses:
         )
         self._common: dict[str, int] = {}  # words, and where each came a second time
         for start in range(self._db.value("SELECT max(first) FROM words") or 0, learned, PAGE):
-            self.of(
-                interpreter.ever("ordinal >= ? AND ordinal < ?", start, min(start + PAGE, learned))
-            )
+            end = min(start + PAGE, learned)
+            self.of(interpreter.ever(_SCORED, start, end, Origin.QUEUED))
 
     def of(self, pairs: list[Pair]) -> list[set[str]]:
         """Each target's words that came in just one target before it."""

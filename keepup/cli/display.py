@@ -28,31 +28,42 @@ def console() -> Console:
 
 
 @contextmanager
-def progress_bar(total: int, start: Progress) -> Iterator[Callable[[Progress, float], None]]:
-    """Gives a function to call with the totals, and the sentences' worth done beyond them."""
+def _bar(total: int, first: int) -> Iterator[Callable[[float, str], None]]:
+    """Gives a function to call with the sentences done, and a remark."""
     screen = Console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}")
-    first, started = start.learned, time.monotonic()
-    printed = started
+    started = printed = time.monotonic()
     with Bar(*columns, console=screen, disable=not screen.is_terminal, refresh_per_second=2) as bar:
         task = bar.add_task("starting", total=total, completed=first)
 
-        def show(progress: Progress, in_hand: float) -> None:
+        def show(done: float, remark: str) -> None:
             nonlocal printed
-            done, now = progress.learned + in_hand, time.monotonic()
             if done <= first:
                 return
-            rate = (done - first) / (now - started)
+            rate = (done - first) / ((now := time.monotonic()) - started)
             left = timedelta(seconds=round(max(total - done, 0) / rate))
-            text = (
-                f"{rate:.1f} sentences/s, {left} left, gain {progress.scores.gain or 0:+.2f} BLEU"
-            )
+            text = f"{rate:.1f} sentences/s, {left} left{remark}"
             bar.update(task, completed=done, description=text)
             if not screen.is_terminal and now - printed > LINE_EVERY:
                 printed = now
                 logger.info("%d/%d, %s", done, total, text)
 
         yield show
+
+
+@contextmanager
+def counting_bar(total: int) -> Iterator[Callable[[float], None]]:
+    with _bar(total, 0) as show:
+        yield lambda done: show(done, "")
+
+
+@contextmanager
+def progress_bar(total: int, start: Progress) -> Iterator[Callable[[Progress, float], None]]:
+    """Gives a function to call with the totals, and the sentences' worth done beyond them."""
+    with _bar(total, start.learned) as show:
+        yield lambda progress, in_hand: show(
+            progress.learned + in_hand, f", gain {progress.scores.gain or 0:+.2f} BLEU"
+        )
 
 
 def print_status(run: Run, status: dict[str, Any]) -> None:
@@ -86,6 +97,7 @@ def print_status(run: Run, status: dict[str, Any]) -> None:
         ours, frozen = (second[key] / second["words"] for key in ("in_output", "in_baseline"))
         out.print(f"A new word is right at its second use: {ours:.0%}; frozen {frozen:.0%}")
     notes = {
+        "imported": "imported pairs are in the memory",
         "duplicates": "came again with the same id and text, and counted once",
         "revisions": "revised an earlier segment with the same id",
         "too_long": "were scored but too long to train on (max_length)",

@@ -1,6 +1,7 @@
 """Commands that learn, and that use what was learned."""
 
 import json
+import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -59,6 +60,36 @@ def replay(
     display.print_next_steps(run)
 
 
+@app.command("import")
+def import_(
+    context: Context,
+    files: o.Files,
+    folder: o.Folder,
+    pair: o.Pair = None,
+    model: o.Model = None,
+    tokenizer: o.Tokenizer = None,
+    train: Annotated[bool, Option("--train", help="Also queue the pairs for stages.")] = False,
+    since: o.Since = None,
+    until: o.Until = None,
+    limit: o.Limit = None,
+    kafka: o.Kafka = None,
+    db: o.Db = None,
+    stream: o.Stream = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Add an existing translation memory. It is indexed, but not translated or scored."""
+    from keepup.run.importing import import_files
+
+    added, read = import_files(o.run(context), o.playback(context).selection, train)
+    there = f"; the other {read - added:,} were there already" if added < read else ""
+    print(f"{folder}: imported {added:,} pairs{there}")
+    if train and added:
+        print(
+            f"`serve` trains on them, and so does: keepup replay --run {shlex.quote(str(folder))}"
+        )
+
+
 @app.command()
 def translate(
     context: Context,
@@ -77,7 +108,6 @@ def translate(
         raise RunError("give --run, perhaps with --version, or else --model and --pair")
     from keepup.cli import lines
     from keepup.run import models
-    from keepup.run.folder import Run
     from keepup.run.glossary import read_glossary
     from keepup.run.settings import validated
     from trainer.translator import Translator
@@ -92,8 +122,7 @@ def translate(
     from keepup.run.live import LiveView
 
     run = o.run(context, must_exist=True)
-    if (own := Run(folder, {}).settings.pair) != run.settings.pair:
-        raise RunError(f"{folder} translates {own}, not {pair}")
+    run.check_pair()
     terms = read_glossary(glossary, run.settings.languages) if glossary else {}
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
         live = LiveView(run, log, interpreter, version, terms=terms)

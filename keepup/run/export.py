@@ -48,7 +48,10 @@ def tmx(run: Run, file: Path) -> None:
     _spare_the_run(run, file)
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
         pairs = interpreter.served(run.progress().position).pairs()
-        units = ((p.id, datetime.fromtimestamp(p.time, UTC), p.source, p.target) for p in pairs)
+        units = (
+            (p.id, datetime.fromtimestamp(p.time, UTC), p.source, p.target, p.author or "")
+            for p in pairs
+        )
         _write(file, as_tmx(units, run.settings.languages))
 
 

@@ -56,6 +56,12 @@ class Run:
         if self._stored.get("format") == 1:
             self._upgrade()
 
+    def check_pair(self) -> None:
+        """For commands that start no trainer, which checks every setting."""
+        own = self._stored and validated(self._stored["settings"]).pair
+        if own and own != self.settings.pair:
+            raise RunError(f"{self.folder} translates {own}, not {self.settings.pair}")
+
     @cached_property
     def checkpoints(self) -> Checkpoints:
         settings = self.settings

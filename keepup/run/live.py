@@ -14,6 +14,7 @@ from consumers.learner import snapshots
 from consumers.learner.checkpoints import Checkpoint, Choice, Damaged
 from keepup.run import models
 from keepup.run.folder import Run
+from streams.errors import StreamError
 from streams.interpreter import Interpreter
 from streams.log import Log
 from streams.sqlite import Derived
@@ -21,13 +22,14 @@ from trainer.learner import Models, translator_of
 from trainer.memory import index
 from trainer.memory.keys import Keys
 from trainer.memory.mixer import Mixer
+from trainer.memory.trust import AlignmentCheck
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.translator import Request, Translation, Translator
 
 logger = logging.getLogger(__name__)
 MOST_AHEAD = 2500  # of the latest pairs, whose keys are read before a request needs them
-PATIENCE = 0.3  # seconds that a request spends on keys that a backlog has left unread
+PATIENCE = 0.6  # seconds that a sentence waits for keys that a backlog has left unread
 RETRY_AFTER = 5  # seconds, for a checkpoint that failed to load
 
 
@@ -37,9 +39,6 @@ class Moment(NamedTuple):
     translator: Translator
     memory: MemoryView
     version: int
-
-    def translate(self, texts: list[str]) -> list[str]:
-        return self.translator(texts, self.memory)
 
     def answer(self, asked: Iterable[tuple[str, bool, str]]) -> list[Translation]:
         """For texts, each with whether it is markup, and with its prefix."""
@@ -76,10 +75,12 @@ class LiveView:
         self._parts, self._lock = run.settings.parts, threading.Lock()
         self._fixed = None if version is None else Choice(run.checkpoints.of_version(version), True)
         self._base = models.placed(models.saved_model(run, None), run.settings)
+        self._trust = AlignmentCheck(self._base)
         self._key_file = Derived(run.key_file) if self._parts.memory else None
         self._latest: Checkpoint | None = None
         self._loading: Future[_Loaded] | None = None
         self._retry_at, self._terms = 0.0, terms or {}
+        self._failure, self._failed_at = "", -1.0
         self._unread: deque[int] = deque(maxlen=MOST_AHEAD)
         self._moment: Moment | None = None
         interpreter.db.define(index.TABLES)
@@ -92,7 +93,7 @@ class LiveView:
 
     def now(self) -> Moment:
         with self._lock:
-            self._interpreter.catch_up(self._log)
+            self._catch_up()
             before, moment = self._loaded, self._moment
             self._follow()
             loaded, position = self._loaded, self._interpreter.position
@@ -102,21 +103,28 @@ class LiveView:
                 end = moment.memory.log.end
                 self._unread.extend(range(max(known, end - MOST_AHEAD), end))
             if self._parts.memory:
-                (index.index_some if self._loader else index.index_all)(
-                    moment.memory.log, self._base.reader
-                )
+                catch_up = index.index_some if self._loader else index.index_all
+                catch_up(moment.memory.log, self._base.reader)
             return moment
 
     def work_ahead(self) -> bool:
         """A little of what a request would otherwise lack. Says whether there is more."""
-        memory = self.now().memory
-        if not (
-            self._parts.memory and (self._unread or index.index_some(memory.log, self._base.reader))
-        ):
+        memory, reader = self.now().memory, self._base.reader
+        if not (self._parts.memory and (self._unread or index.index_some(memory.log, reader))):
             return False
         for pair in memory.accepted_at([self._unread.pop()] if self._unread else []):
-            self._loaded.keys.of(index.sentences_of(pair, self._base.reader))
+            self._loaded.keys.of(index.sentences_of(pair, reader))
         return True
+
+    def _catch_up(self) -> None:
+        """Those who came while we waited for the log are not made to wait as long again."""
+        if time.monotonic() < self._failed_at + 1:
+            raise StreamError(self._failure)
+        try:
+            self._interpreter.catch_up(self._log)
+        except StreamError as error:
+            self._failure, self._failed_at = str(error), time.monotonic()
+            raise
 
     def _look(self) -> Moment:
         choice, interpreter = self._loaded.choice, self._interpreter
@@ -124,9 +132,8 @@ class LiveView:
             view = replace(interpreter.view(choice.state.position), position=interpreter.position)
         else:
             view = interpreter.served(choice.progress.position)
-        return Moment(
-            self._loaded.translator, choice.state.memory(view, self._parts), choice.state.version
-        )
+        memory = choice.state.memory(view, self._parts, self._trust)
+        return Moment(self._loaded.translator, memory, choice.state.version)
 
     def _choose(self) -> Choice:
         self._latest = self._run.checkpoints.latest(self._latest)
@@ -174,7 +181,8 @@ class LiveView:
         mixer = Mixer.prior().to(base.network.device)
         if checkpoint and self._parts.memory:
             states = snapshots.mixer_states(checkpoint, base.network.device)
-            mixer.load_state_dict(states[choice.at_version]["mixer"])
+            if calibrated := states[choice.at_version]:
+                mixer.load_state_dict(calibrated["mixer"])
         if before and before.keys.weights == state.reader:
             keys = before.keys
         else:
@@ -184,5 +192,7 @@ class LiveView:
             for model in (found.serving, found.reader, base) if self._parts.memory else found[:1]:
                 with model.inference():  # which makes the copies that decoding reads
                     pass
+            with found.reader.inference(rough=bool(self._parts.memory)):
+                pass
         translator = translator_of(self._parts, state, found.serving, base, mixer, keys)
         return _Loaded(choice, replace(translator, terms=self._terms), keys)

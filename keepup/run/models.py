@@ -100,19 +100,22 @@ class Materials:
                 settings.baseline_file,
                 key_file,
             )
-            # The run keeps its own copies, and so outlives the files that it was given.
-            if not run.base_folder.exists():
-                with written_aside(run.base_folder) as aside:
-                    aside.mkdir()
-                    native.save(self.base, aside)
-            for name, pairs in self.tests.items():
-                if not _test_file(run, name).exists():
-                    with written_aside(_test_file(run, name)) as aside:
-                        aside.write_text(json.dumps(pairs))
-            if self.terms:
-                with written_aside(run.folder / TERMS) as aside:
-                    aside.write_text(json.dumps(self.terms))
+            self.keep(run)
             yield consumer
+
+    def keep(self, run: Run) -> None:
+        """The run keeps its own copies, and so outlives the files that it was given."""
+        if not run.base_folder.exists():
+            with written_aside(run.base_folder) as aside:
+                aside.mkdir()
+                native.save(self.base, aside)
+        for name, pairs in self.tests.items():
+            if not _test_file(run, name).exists():
+                with written_aside(_test_file(run, name)) as aside:
+                    aside.write_text(json.dumps(pairs))
+        if self.terms:
+            with written_aside(run.folder / TERMS) as aside:
+                aside.write_text(json.dumps(self.terms))
 
 
 def _terms(run: Run) -> Sequence[Term]:

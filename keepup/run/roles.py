@@ -81,7 +81,8 @@ def record(run: Run, metrics_port: int | None = None) -> None:
 def watch(run: Run, folder: Path) -> None:
     """Apart from the server, whose translations would wait for it while it reads a large file."""
     with run.lock("watch"), run.log() as log, run.interpreter(log) as interpreter:
-        watcher = Watcher(folder, run.settings.languages, log, interpreter, Shown(run.folder))
+        pair, has_memory = run.settings.languages, bool(run.settings.parts.memory)
+        watcher = Watcher(folder, pair, log, interpreter, Shown(run.folder), has_memory)
         logging.getLogger("keepup").setLevel(logging.INFO)
         while True:
             watcher.step()

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
 
@@ -17,12 +16,13 @@ from producers.languages import Pair
 from producers.units import Unit
 from streams.interpreter import Interpreter
 from streams.log import Log
-from streams.segments import Segment, as_entry
+from streams.segments import KEYS, Origin, Segment, as_entry
 from streams.view import View, hashed, plain
 
 logger = logging.getLogger(__name__)
 KEY = b"watch:"
 CHUNK = 200  # records appended at a time, since edits and translations wait meanwhile
+MOST_EDITS = 1000  # new units; a file with more is a memory, and is imported
 Stamp = tuple[float, float, int]  # differs once a file has been written to; the first is when
 
 
@@ -30,10 +30,17 @@ class Watcher:
     """The log is its record of what it sent, so a restart sends nothing again."""
 
     def __init__(
-        self, folder: Path, pair: Pair, log: Log, interpreter: Interpreter, shown: Shown
+        self,
+        folder: Path,
+        pair: Pair,
+        log: Log,
+        interpreter: Interpreter,
+        shown: Shown,
+        may_import: bool = True,
     ) -> None:
         self._folder, self._pair, self._log = folder, pair, log
         self._interpreter, self._shown = interpreter, shown
+        self._may_import = may_import
         self._stamps: dict[Path, Stamp] = {}
         self._locked: set[Path] = set()
         self._copies: set[bytes] = set()  # units that only repeated a pair that counted
@@ -66,7 +73,7 @@ class Watcher:
             self._locked.add(path)
             return
         else:
-            self._send(path, self._news(path, units, saved))
+            self._send(path, list(self._news(path, units, saved)))
         self._locked.discard(path)
 
     def _news(self, path: Path, units: list[Unit], saved: float) -> Iterator[Segment]:
@@ -79,15 +86,17 @@ class Watcher:
             key = f"{name[-100:]}#{digest(name, unit.key, unit.source).hex()}"
             confirmed = min(unit.time.timestamp() if unit.time else saved, time.time())
             times_here[unit.source, unit.target] += 1
-            times, is_last = (
-                times_here[unit.source, unit.target],
-                last_wording[unit.source] == unit.target,
-            )
+            times = times_here[unit.source, unit.target]
+            is_last = last_wording[unit.source] == unit.target
             if self._is_news(key, unit, confirmed, times, is_last, view):
                 moment = datetime.fromtimestamp(confirmed, UTC)
                 # Unchecked, so that the stream sets an unfit one aside, and shows it.
                 yield Segment.model_construct(
-                    id=key, time=moment, source=unit.source, target=unit.target
+                    id=key,
+                    time=moment,
+                    source=unit.source,
+                    target=unit.target,
+                    author=unit.author or None,
                 )
 
     def _is_news(
@@ -111,12 +120,14 @@ class Watcher:
         undone_at = 0 if view.at([twins[-1].ordinal]) else self._interpreter.undone(twins[-1])
         return confirmed >= max(undone_at, latest.time if latest else 0)
 
-    def _send(self, path: Path, news: Iterator[Segment]) -> None:
-        count = 0
-        while chunk := [*map(self._shown.fill_in, islice(news, CHUNK))]:
-            self._log.append("segments", [as_entry(edit, KEY) for edit in chunk])
-            self._shown.used(chunk)
+    def _send(self, path: Path, news: list[Segment]) -> None:
+        is_memory = self._may_import and len(news) > MOST_EDITS
+        for first in range(0, len(news), CHUNK):
+            chunk = news[first : first + CHUNK]
+            edits = [] if is_memory else [*map(self._shown.fill_in, chunk)]
+            key = KEYS[Origin.IMPORTED] if is_memory else KEY
+            self._log.append("segments", [as_entry(each, key) for each in edits or chunk])
+            self._shown.used(edits)
             self._interpreter.catch_up(self._log)  # here, so that no request has a backlog to read
-            count += len(chunk)
-        if count:
-            logger.info("%s: %d new or changed", path, count)
+        if news:
+            logger.info("%s: %d %s", path, len(news), "imported" if is_memory else "new or changed")

@@ -5,7 +5,6 @@ have a thread too, so that a short one never waits for them.
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -46,7 +45,6 @@ class Service:
     def __init__(self, run: Run) -> None:
         self._run, self.pair = run, run.settings.languages
         self.stopped_roles: list[str] = []
-        self._failure, self._failed_at = "", -1.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -113,16 +111,8 @@ class Service:
         return await _promptly(self._counter.do(None))
 
     def _translate(self, jobs: list[Asked]) -> list[Translated]:
-        # Requests that came while we waited for the log are not made to wait as long again.
-        if time.monotonic() < self._failed_at + 1:
-            raise StreamError(self._failure)
-        try:
-            now = self._live.now()
-        except StreamError as error:
-            self._failure, self._failed_at = str(error), time.monotonic()
-            raise
         asked = [(text, markup, prefix) for texts, markup in jobs for text, prefix in texts]
-        outputs = now.answer(asked)
+        outputs = (now := self._live.now()).answer(asked)
         # What goes on from a prefix is partly the translator's own, and so is not scored as ours.
         ours = (each for each in zip(asked, outputs, strict=True) if not each[0][2])
         self._shown.note((plain(text), plain(output.text)) for (text, _, _), output in ours)

@@ -9,22 +9,25 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
+from consumers.errors import RunError
 from consumers.learner import checkpoints, consumer
 from consumers.learner.checkpoints import Checkpoints
 from consumers.learner.consumer import TrainerConsumer
+from consumers.learner.state import refuse_changes
 from consumers.recorder import database, tables
 from consumers.recorder.consumer import Recorder
 from consumers.recorder.queries import Results
 from keepup.run.settings import Settings
 from streams.cutting import Cutter
-from consumers.errors import RunError
-from consumers.learner.state import refuse_changes
 from streams.evaluations import Claim
 from streams.interpreter import Interpreter
 from streams.sqlite import Derived
 from streams.sqlite_log import SqliteLog
 from tests.support import toy
 from trainer.metrics.scoring import Scorer
+
+
+STAGES = {"learning_rate": 2e-3, "epochs": 2, "batch_tokens": 100}
 
 
 class Pipeline:
@@ -170,7 +173,7 @@ def test_the_effort_on_what_was_shown_is_recorded(toy_translator, tmp_path):
 
 
 def test_versions_of_the_memory_alone_do_not_push_out_earlier_weights(toy_translator, tmp_path):
-    pipeline = Pipeline(tmp_path, toy_translator, strategy="hybrid", stages={"learning_rate": 1e-3})
+    pipeline = Pipeline(tmp_path, toy_translator, strategy="hybrid", stages=STAGES)
     pairs = toy.pairs(250)
     for stage in pairs[:120], pairs[120:240], *zip(pairs[240:245]):
         pipeline.send(*stage)

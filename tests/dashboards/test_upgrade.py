@@ -15,7 +15,9 @@ from tests.support.commands import attempt, keepup, outputs, status
 @pytest.fixture
 def old_run(real_run, tmp_path):
     folder = tmp_path / "toy"
-    shutil.copytree(real_run, folder, ignore=shutil.ignore_patterns("results.*", "checkpoints"))
+    shutil.copytree(
+        real_run, folder, ignore=shutil.ignore_patterns("results.*", "checkpoints", "base")
+    )
     old, new = (database.connect(run / "results.sqlite") for run in (folder, real_run))
     samples.as_first_released(old, new)
     assert database.revision(old) == "0001"

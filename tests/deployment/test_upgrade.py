@@ -36,6 +36,7 @@ def released(require, tmp_path_factory):
 def test_a_run_of_the_release(on_kafka, released, deployment, toy_options, tmp_path):
     run, stream = tmp_path / "run", toy.write(tmp_path / "stream.tsv", PAIRS, per_day=10)
     options = [*toy_options, "--stage", 120, *(deployment.options if on_kafka else ())]
+    db = ["--db", deployment.url] * on_kafka  # whose password the run does not keep
     released("replay", stream, "--run", run, *options, "--limit", 130)
     edit = {"id": "x", "source": "green storm", "target": "AGAIN"}
     gone = {"id": "y", "source": "small bill", "target": "RETRACTED"}
@@ -43,19 +44,19 @@ def test_a_run_of_the_release(on_kafka, released, deployment, toy_options, tmp_p
     events += [{"source": "the work", "target": "KEPT"}, {"type": "retract", "id": "y"}]
     log = deployment.log() if on_kafka else SqliteLog(run / "log.sqlite")
     log.append("segments", [(None, json.dumps(e).encode()) for e in [*events, {"type": "flush"}]])
-    released("replay", stream, "--run", run, "--limit", 140)
-    then = json.loads(released("status", "--run", run, "--json"))
-    rows = [*map(json.loads, released("export", "--run", run, "--outputs", "-").splitlines())]
+    released("replay", stream, "--run", run, "--limit", 140, *db)
+    then = json.loads(released("status", "--run", run, "--json", *db))
+    rows = [*map(json.loads, released("export", "--run", run, "--outputs", "-", *db).splitlines())]
 
-    now = status(run)
+    now = status(run, *db)
     assert {key: now[key] for key in then} == then
-    assert outputs(run) == [row for row in rows if row["id"] not in "xy"]
+    assert outputs(run, *db) == [row for row in rows if row["id"] not in "xy"]
     probe = f"green storm\nthe work\nsmall bill\nred vote\n{COPIED}\n"
     again, kept, *others = keepup("translate", "--run", run, stdin=probe).splitlines()
     assert (again, kept) == ("AGAIN", "KEPT")  # the release took the first for a duplicate
     assert not {"RETRACTED", "UNDONE", COPIED} & set(others)
     keepup("rollback", "--run", run, "--to", 2)
-    keepup("replay", stream, "--run", run)
-    later = status(run)
+    keepup("replay", stream, "--run", run, *db)
+    later = status(run, *db)
     assert later["learned"] == later["segments"] == then["learned"] + 10
     assert keepup("translate", "--run", run, stdin="red vote\n") == "UNDONE\n"

@@ -75,6 +75,7 @@ def test_the_memory_and_its_keys_come_back_from_the_log(learned, run):
 
 @pytest.mark.parametrize("name", ["log.sqlite", "memory.sqlite", "results.sqlite"])
 def test_a_damaged_sqlite_file_is_named(run, name):
+    (run / f"{name}-wal").unlink(missing_ok=True)
     (run / name).write_bytes(b"not a database" * 100)
     assert name in attempt("export", "--run", run, "--outputs", "-").refusal()
 
@@ -88,7 +89,11 @@ def test_commands_that_only_read_work_on_a_full_disk(learned, run):
 
 
 def test_an_export_never_overwrites_a_runs_own_files(run):
-    for option, name in [("--tmx", "log.sqlite"), ("--outputs", "run.json"), ("--opennmt", "base/x")]:
+    for option, name in [
+        ("--tmx", "log.sqlite"),
+        ("--outputs", "run.json"),
+        ("--opennmt", "base/x"),
+    ]:
         assert "is part of the run" in attempt("export", "--run", run, option, run / name).refusal()
     with closing(sqlite3.connect(run / "log.sqlite")) as log:
         assert log.execute("SELECT count(*) FROM segments").fetchone()[0] > 240

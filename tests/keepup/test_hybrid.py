@@ -121,7 +121,9 @@ def test_a_tmx_export_lacks_what_was_rolled_back(run):
 def test_two_tables_that_number_their_rows_alike_are_both_learned(toy_options, tmp_path):
     (tmp_path / "a.csv").write_text("id,en,fr\n1,red,rouge\n2,vote,scrutin\n")
     (tmp_path / "b.csv").write_text("id,en,fr\n1,green,vert\n2,vote,voix\n")
-    keepup("replay", tmp_path / "a.csv", tmp_path / "b.csv", "--run", tmp_path / "run", *toy_options)
+    keepup(
+        "replay", tmp_path / "a.csv", tmp_path / "b.csv", "--run", tmp_path / "run", *toy_options
+    )
     rows = outputs(tmp_path / "run")
     assert [row["target"] for row in rows] == ["rouge", "vert", "voix"]
     keepup("retract", "--run", tmp_path / "run", rows[1]["id"])

@@ -25,7 +25,7 @@ def test_a_tiny_model_learns_the_toy_task(strategy, toy_options, tmp_path):
     new = toy.write(tmp_path / "new.tsv", toy.pairs(50, seed=7))
     run = tmp_path / "run"
     options = ["--strategy", strategy, "--stage", "day", "--test", f"new={new}"]
-    options += ["--set", "stages.epochs=8", "--set", "stages.learning_rate=3e-3"]
+    options += ["--set", "stages.epochs=12", "--set", "stages.learning_rate=1e-3"]
     options += ["--set", "online.optimizer=adagrad", "--set", "online.learning_rate=8e-3"]
     summary = keepup("replay", stream, "--run", run, *toy_options, *options)
     assert f"keepup translate --run {run}" in summary
@@ -121,10 +121,8 @@ def test_resuming_with_a_change_is_refused_by_name(change, named, finished, tmp_
     assert ((run / "run.json").read_text(), status(run)) == before
 
 
-def test_a_lost_index_or_a_replaced_log_is_refused(finished, tmp_path):
+def test_a_lost_or_replaced_log_is_refused(finished, tmp_path):
     run = shutil.copytree(finished[1], tmp_path / "run")
-    (run / "seen.sqlite").unlink()
-    assert "seen.sqlite or memory.sqlite is lost" in attempt("replay", "--run", run).refusal()
     (run / "log.sqlite").unlink()
     assert "log is missing" in attempt("replay", "--run", run).refusal()
     SqliteLog(run / "log.sqlite").close()

@@ -45,13 +45,18 @@ def exported(run, file):
     return [(tu.get("tuid"), tuple(tu.itertext())) for tu in etree.parse(file).iter("tu")]
 
 
-def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(toy_options, tmp_path, monkeypatch):
+def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(
+    toy_options, tmp_path, monkeypatch
+):
     (tmp_path / "first.tsv").write_text("en\tfr\nsmall vote\tpetit scrutin\n")
     options = [*toy_options, "--set=dashboard.enabled=false", "--set=keep_versions=2"]
     keepup("replay", tmp_path / "first.tsv", "--run", tmp_path / "first", *options)
     keepup("rollback", "--run", tmp_path / "first", "--to", 0)
     monkeypatch.setattr(undo, "SHORT_BACKLOG", -1)  # the trainer runs only when a step says so
-    with Run(tmp_path / "first", {}).log() as log, Run(tmp_path / "first", {}).interpreter(log) as first:
+    with (
+        Run(tmp_path / "first", {}).log() as log,
+        Run(tmp_path / "first", {}).interpreter(log) as first,
+    ):
         (first_pair,) = first.ever("true")
 
     class Desk(RuleBasedStateMachine):
@@ -110,7 +115,9 @@ def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(toy_option
         def all_agree(self):
             run, wanted = self.run, list(self.rules.pairs.items())
             latest = dict(self.rules.pairs.values())
-            for number, (source, output) in enumerate(zip(SOURCES, self.client.translate(*SOURCES), strict=True)):
+            for number, (source, output) in enumerate(
+                zip(SOURCES, self.client.translate(*SOURCES), strict=True)
+            ):
                 assert output == latest[source] if source in latest else output[1:] != str(number)
             assert exported(run, self.scratch / "memory.tmx") == wanted
             assert status(run)["pairs"] == len(wanted)
@@ -122,7 +129,15 @@ def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(toy_option
         def teardown(self):
             self.stack.close()
             self.checkpoint()
-            keys = "version", "learned", "pairs", "duplicates", "revisions", "weights_sha256", "scores"
+            keys = (
+                "version",
+                "learned",
+                "pairs",
+                "duplicates",
+                "revisions",
+                "weights_sha256",
+                "scores",
+            )
             before = status(self.run)
             for place in (self.folder / "checkpoints", *self.folder.glob("[mkr]*.sqlite*")):
                 shutil.rmtree(place) if place.is_dir() else place.unlink()

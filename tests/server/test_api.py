@@ -8,6 +8,7 @@ from contextlib import closing
 import jsonschema
 import pytest
 
+from keepup.run.folder import Run
 from keepup.run.live import Moment
 from tests.server.servers import app_on, pairs_sent, sent
 from tests.support import toy
@@ -18,7 +19,7 @@ SPECIAL = "l’œuvre\u202f! 😀"
 
 def test_a_correction_comes_back_at_once_and_intact(client, folder):
     answer = client.post("/v1/translate", json={"texts": ["the red house wants work"]}).json()
-    assert answer == {"translations": ["le rouge maison veut travail"], "version": 1}
+    assert (answer["translations"], answer["version"]) == (["le rouge maison veut travail"], 1)
     first = client.teach("the red house wants work", SPECIAL, shown=answer["translations"][0])
     assert client.translate("the red house wants work") == [SPECIAL]
     assert client.teach("storm", "verglas") != first
@@ -109,7 +110,8 @@ def test_json_as_curl_sends_it_and_a_pair_with_regions(client):
 
 def test_openapi_describes_what_is_taken_and_given(client):
     document = client.get("/openapi.json").json()
-    assert set(document["paths"]) == {"/v1/translate", "/v1/edits", "/health"}
+    glossary = "/v1/glossary", "/v1/glossary/{source}"
+    assert set(document["paths"]) == {"/v1/translate", "/v1/edits", "/health", *glossary}
     operation = document["paths"]["/v1/edits"]["post"]
     takes = operation["requestBody"]["content"]["application/json"]["schema"]
     body = {"edits": [{"source": "a", "target": "b", "id": "1", "shown": "c"}]}
@@ -127,14 +129,14 @@ def held(monkeypatch):
     class Held(list):
         release = threading.Event()
 
-    batches, real = Held(), Moment.translate
+    batches, real = Held(), Moment.answer
 
     def translate(served, texts):
         batches.append(texts)
         assert batches.release.wait(30)
         return real(served, texts)
 
-    monkeypatch.setattr(Moment, "translate", translate)
+    monkeypatch.setattr(Moment, "answer", translate)
     return batches
 
 
@@ -154,15 +156,15 @@ def test_waiting_requests_share_a_batch_and_edits_do_not_wait(client, held):
 
 
 def test_a_short_request_does_not_wait_for_a_long_text(client, monkeypatch):
-    begun, release, real = threading.Event(), threading.Event(), Moment.translate
+    begun, release, real = threading.Event(), threading.Event(), Moment.answer
 
     def translate(moment, texts):
-        if texts != ["vote"]:
+        if texts[0][0] != "vote":
             begun.set()
             assert release.wait(30)
         return real(moment, texts)
 
-    monkeypatch.setattr(Moment, "translate", translate)
+    monkeypatch.setattr(Moment, "answer", translate)
     with ThreadPoolExecutor(1) as pool:
         long = pool.submit(client.translate, "the red house wants work. " * 30)
         assert begun.wait(30)
@@ -172,14 +174,14 @@ def test_a_short_request_does_not_wait_for_a_long_text(client, monkeypatch):
 
 
 def test_a_text_that_fails_takes_no_other_request_with_it(client, held, monkeypatch):
-    holding = Moment.translate
+    holding = Moment.answer
 
     def translate(moment, texts):
-        if "poison" in texts:
+        if any(text == "poison" for text, *_ in texts):
             raise ValueError("a fault")
         return holding(moment, texts)
 
-    monkeypatch.setattr(Moment, "translate", translate)
+    monkeypatch.setattr(Moment, "answer", translate)
     with ThreadPoolExecutor(4) as pool:
         pool.submit(client.translate, "vote")
         until(lambda: held)

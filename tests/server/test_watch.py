@@ -2,8 +2,8 @@ import json
 import os
 import shutil
 import time
-from datetime import UTC, datetime
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
@@ -154,7 +154,9 @@ def test_what_was_undone_comes_back_only_once_it_is_saved_again(news, log, tmp_p
 
 def test_an_export_that_is_saved_here_is_not_learned_again(news, log, tmp_path):
     command(log, id="x", source=A[0], target=A[1])
-    (tmp_path / "export.tmx").write_bytes(b"".join(as_tmx([("x", datetime.now(UTC), *A)], ("en", "fr"))))
+    (tmp_path / "export.tmx").write_bytes(
+        b"".join(as_tmx([("x", datetime.now(UTC), *A)], ("en", "fr")))
+    )
     assert news() == []
     command(log, type="retract", id="x")
     assert news(restart=True) == []

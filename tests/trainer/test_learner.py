@@ -7,7 +7,7 @@ import sacrebleu
 import torch
 
 from streams.interpreter import Interpreter
-from streams.segments import Segment
+from streams.segments import Origin, Segment
 from tests.support import toy
 from trainer.forced import read
 from trainer.learner import Learner
@@ -30,12 +30,12 @@ class Loop:
         self.learner = Learner(base, Parts(**parts), self.interpreter)
         self.verdicts, self.doubts = [], []
 
-    def feed(self, pairs, stage=True, size=50, live=False):
+    def feed(self, pairs, stage=True, size=50, origin=Origin.REPLAYED):
         outputs = []
         for first in range(0, len(pairs), size):
             numbered = enumerate(pairs[first:][:size], self.learner.state.count)
             self.interpreter.take(
-                [Segment(id=i, source=s, target=t) for i, (s, t) in numbered], live
+                [Segment(id=i, source=s, target=t) for i, (s, t) in numbered], origin
             )
             results = self.learner.translate()
             self.learner.update()
@@ -64,7 +64,9 @@ def bleu(outputs, pairs):
 
 
 @pytest.mark.parametrize(("beam", "seed"), [(1, 0), (1, 1), (3, 2)])
-def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(toy_translator, beam, seed):
+def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(
+    toy_translator, beam, seed
+):
     before = toy_translator.weights_sha256()
     loop = Loop(toy_translator, memory=Memory(strange=0), decoding=Decoding(beam=beam))
     frozen = loop.bleu()
@@ -127,9 +129,9 @@ def test_a_live_edit_lifts_the_fallback_only_where_its_own_words_show(toy_transl
     loop, foreign = Loop(toy_translator, memory=Memory()), "the lords and the ladies"
     loop.feed(toy.pairs(150))
     text = [f"house of {foreign} or gentlemen"]
-    loop.feed([("the lords", "rouge ZZ")], stage=False, live=True)
+    loop.feed([("the lords", "rouge ZZ")], stage=False, origin=Origin.LIVE)
     assert loop.learner.serve(text) == toy_translator.translate(text)
-    loop.feed([("ladies", "DAMES")], stage=False, live=True)
+    loop.feed([("ladies", "DAMES")], stage=False, origin=Origin.LIVE)
     assert loop.learner.serve([f"{foreign}\nladies"])[0].endswith("\nDAMES")
 
 
@@ -144,12 +146,17 @@ def test_the_gate_judges_on_sentences_that_were_never_trained_on(toy_translator,
         return real(trial, *rest)
 
     monkeypatch.setattr(gate, "judge", spy)
-    loop, (first, *later) = Loop(toy_translator, stages=STAGES, gate=Gate(), seed=seed), stages_of(3, seed)
+    loop, (first, *later) = (
+        Loop(toy_translator, stages=STAGES, gate=Gate(), seed=seed),
+        stages_of(3, seed),
+    )
     frozen = loop.bleu()
     for stage in first * 2, *later:
         loop.feed(stage)
     # Once the toy is learned, a later stage may rightly be no better.
-    assert loop.verdicts[0].kind == "promoted" and all(verdict.sentences for verdict in loop.verdicts)
+    assert loop.verdicts[0].kind == "promoted" and all(
+        verdict.sentences for verdict in loop.verdicts
+    )
     assert min(judged) >= 20
     assert loop.bleu() > frozen + 20
 
@@ -183,7 +190,11 @@ def test_a_wild_rate_is_refused_and_slowed_and_its_data_tried_again(toy_translat
 
 def test_keys_are_read_again_only_after_a_far_move(toy_translator):
     for rate, renewed in (1e-5, False), (5e-3, True):
-        loop = Loop(toy_translator, memory=Memory(), stages=STAGES.model_copy(update={"learning_rate": rate}))
+        loop = Loop(
+            toy_translator,
+            memory=Memory(),
+            stages=STAGES.model_copy(update={"learning_rate": rate}),
+        )
         loop.feed(toy.pairs(100))
         assert loop.learner.keys.reader is (loop.learner.promoted if renewed else toy_translator)
 
@@ -193,8 +204,10 @@ def test_the_usual_loss_follows_a_promoted_models_plain_loss(toy_translator):
     loop.feed(pairs, stage=False)
     before = sum(loop.learner.state.losses.values)
     loop.feed([])
+    state = loop.learner.state.gate
+    held = [pairs[ordinal] for ordinal in state.held + state.anchors]
     new, old = (
-        sum(float(each.losses.sum()) for each in read(model, pairs[-30:]))
+        sum(float(each.losses.sum()) for each in read(model, held))
         for model in (loop.learner.promoted, toy_translator)
     )
     assert sum(loop.learner.state.losses.values) / before == pytest.approx(new / old, abs=0.01)
@@ -211,7 +224,10 @@ def test_in_repetitive_text_one_new_word_is_not_foreign(toy_translator):
 
 def test_only_the_latest_correction_of_a_source_lends_its_wording(toy_translator):
     loop = Loop(toy_translator, memory=Memory())
-    loop.feed([("the red storm", "le rouge vreglas"), ("the red storm", "le rouge verglas")], live=True)
+    loop.feed(
+        [("the red storm", "le rouge vreglas"), ("the red storm", "le rouge verglas")],
+        origin=Origin.LIVE,
+    )
     matches = recall("the green storm", loop.learner.memory, Memory()).matches
     assert [match.sentence.target for match in matches] == ["le rouge verglas"]
 

@@ -57,7 +57,10 @@ def sift(
     model: Model, pairs: list[Pair], losses: list[float], memory: MemoryView, state: LearnerState
 ) -> list[str | None]:
     """Any doubt about each of the pairs that come next. Sets those aside in the state."""
-    median, texts = state.losses.quantile(0.5, otherwise=0), [_texts(model, pair) for pair in pairs]
+    median, texts = (
+        state.losses.quantile(0.5, otherwise=0),
+        [texts_of(model, pair) for pair in pairs],
+    )
     found = [plain_doubt(model, *each) for each in texts]
 
     def examine(suspects: list[int], bars: Bars) -> None:
@@ -89,13 +92,13 @@ def sift(
 def _first_of_a_run(model: Model, memory: MemoryView, shown_by: int, median: float) -> list[Pair]:
     """The wrong pairs that got in before the run showed."""
     pairs = memory.before(shown_by + 1).accepted(shown_by - RUN, shown_by)
-    texts = [_texts(model, pair) for pair in pairs]
+    texts = [texts_of(model, pair) for pair in pairs]
     losses = _read(model, texts)
     suspects = {i: (texts[i], loss) for i, loss in enumerate(losses) if median < loss < math.inf}
     return [pairs[i] for i in _examined(model, suspects, STRICT, median)]
 
 
-def _texts(model: Model, pair: Pair) -> Texts:
+def texts_of(model: Model, pair: Pair) -> Texts:
     learned = training_pairs([pair], model.reader)
     return " ".join(source for source, _ in learned), " ".join(target for _, target in learned)
 

@@ -5,7 +5,7 @@ import math
 from pydantic import BaseModel
 
 from streams.view import View
-from trainer.memory.view import MemoryView
+from trainer.memory.view import MemoryView, Trust
 from trainer.settings import Memory, Parts
 
 RECENT = 1000  # sentences that show what is usual
@@ -43,16 +43,14 @@ class LearnerState(BaseModel):
     updated: int = 0
     staged: int = 0
     set_aside: dict[int, int] = {}  # as in MemoryView
-    reader: str | None = (
-        None  # the hash of the weights that read the memory's keys, if not the base
-    )
+    reader: str | None = None  # the hash of the weights that read keys, if not the base's
     gate: GateState = GateState()
     novelties: Recent = Recent()
     losses: Recent = Recent()  # per token, of accepted pairs
     doubted: list[bool] = []  # of the last few pairs
 
-    def memory(self, view: View, parts: Parts) -> MemoryView:
-        return MemoryView(view, self.set_aside, history=bool(parts.memory))
+    def memory(self, view: View, parts: Parts, trust: Trust) -> MemoryView:
+        return MemoryView(view, self.set_aside, bool(parts.memory), trust)
 
     def usual_novelty(self, settings: Memory) -> float:
         return self.novelties.quantile(1 - settings.strange, math.inf)

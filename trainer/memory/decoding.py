@@ -1,12 +1,13 @@
 """A model and its memory together: decoding with it, and scoring given targets with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from trainer.forced import ForcedPass
 from trainer.learning.filters import is_wild
+from trainer.memory.differences import Contrast, is_near, rivals_of
 from trainer.memory.keys import Keys
 from trainer.memory.mixer import Mixer
 from trainer.memory.neighbours import Neighbours
@@ -35,11 +36,9 @@ class MemoryDecoder:
 
     @torch.no_grad()
     def neighbours(self, recalls: Sequence[Recall]) -> Neighbours:
-        ranked = sorted(
-            (each for r in recalls for each in enumerate(r.matches)), key=lambda x: x[0]
-        )
-        sentences = list({match.sentence.number: match.sentence for _, match in ranked}.values())
-        keys = dict(zip(sentences, self.keys.of(sentences), strict=True))
+        ranked = sorted((x for r in recalls for x in enumerate(r.matches)), key=lambda x: x[0])
+        sentences = list(dict.fromkeys(match.sentence for _, match in ranked if match.keyed))
+        keys = dict(zip(sentences, self.keys.of(sentences, len(recalls)), strict=True))
         return Neighbours(
             self.model, [r.source for r in recalls], [r.matches for r in recalls], keys
         )
@@ -49,12 +48,10 @@ class MemoryDecoder:
         foreign = [i for i, each in enumerate(recalls) if each.is_foreign(self.usual_novelty)]
         by_base = _searched(self.base, [recalls[i] for i in foreign], decoding)
         outputs = dict(zip(foreign, by_base, strict=True))
-        for batch in self.batches(
-            recalls, [i for i, r in enumerate(recalls) if r.taught or i not in outputs]
-        ):
-            for i, output in zip(
-                batch, self._decode([recalls[i] for i in batch], decoding), strict=True
-            ):
+        advised = [i for i, each in enumerate(recalls) if each.taught or i not in outputs]
+        for batch in self.batches(recalls, advised):
+            decoded = self._faithful([recalls[i] for i in batch], decoding)
+            for i, output in zip(batch, decoded, strict=True):
                 # A live edit takes foreign text from the base only where its own words show.
                 if i not in outputs or recalls[i].taught & {*words(output)} - {*words(outputs[i])}:
                     outputs[i] = output
@@ -81,12 +78,39 @@ class MemoryDecoder:
         size = AT_ONCE[self.model.network.device.type]
         return [order[first : first + size] for first in range(0, len(order), size)]
 
+    def _faithful(self, recalls: list[Recall], decoding: Decoding) -> list[str]:
+        """Where an output hides how its source differs from a near-repeat, it is mended."""
+
+        def decoded(chosen: dict[int, Recall]) -> dict[int, Contrast]:
+            found = zip(chosen, self._decode([*chosen.values()], decoding), strict=True)
+            return {i: Contrast(self.model, recalls[i].source, output) for i, output in found}
+
+        best, rivals, without = decoded(dict(enumerate(recalls))), {}, {}
+        for i, each in enumerate(recalls):
+            near = [match for match in each.matches if is_near(each.source, match)]
+            rivals[i] = rivals_of(each.source, best[i].output, [m.sentence for m in near])
+            if best[i].doubted(rivals[i]):
+                without[i] = replace(each, matches=[m for m in each.matches if m not in near])
+        second, mended = decoded(without), {}
+        for i, opinion in second.items():
+            if hidden := best[i].hidden(rivals[i], opinion):
+                hints = recalls[i].hints._replace(forced=best[i].mended_start(hidden, opinion))
+                if (
+                    not recalls[i].hints.typed + recalls[i].hints.forced
+                ):  # what a translator has typed must stay
+                    mended[i] = replace(recalls[i], hints=hints)
+                best[i] = opinion
+        for i, again in decoded(mended).items():
+            if not again.hidden(rivals[i], second[i]):
+                best[i] = again
+        return [each.output for each in best.values()]
+
     @torch.no_grad()
     def _decode(self, recalls: list[Recall], decoding: Decoding) -> list[str]:
         model, sources = self.model, [each.source for each in recalls]
         if not any(each.matches for each in recalls):
             return _searched(model, recalls, decoding)
-        sizes = [each.view.age(0) for each in recalls]
+        sizes = [each.view.size for each in recalls]
         processor = MemoryProcessor(self.neighbours(recalls), self.mixer, sizes)
         outputs = _searched(model, recalls, decoding, processor)
         # Led to words that it would never say, a model can lose its place, and ramble or stop.

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from streams.sqlite import Database
-from streams.view import Pair, View, hashed, plain
+from streams.view import COLUMNS, Pair, View, hashed, plain
 from trainer.text.pairs import learned_as
 from trainer.text.reader import Reader
 from trainer.text.words import words
@@ -15,17 +15,17 @@ from trainer.text.words import words
 ROOM = 1024  # sentences in a pair; a sentence's number is its pair's ordinal times this, and so on
 JOINER = "·"
 AT_ONCE, IN_BULK = 100, 2000  # pairs in a transaction, for which other processes wait
+USES = "uses", "imported_uses"  # apart, since an import is older than the stream whenever it comes
+# Each word, pair and triple of words is one term, so that none needs a search for a phrase.
+_FULL_TEXT = """CREATE VIRTUAL TABLE IF NOT EXISTS %s USING fts5(
+    terms, content = '', detail = none, columnsize = 0,
+    tokenize = "ascii tokenchars '!#$%%&()*+,-./:;<=>?@[\\]^_`{|}~'");"""
 TABLES = """
     CREATE INDEX IF NOT EXISTS unindexed ON pairs (ordinal) WHERE NOT indexed;
     -- Only of a pair that is not learned as it stands.
-    CREATE TABLE IF NOT EXISTS sentences (number INTEGER PRIMARY KEY, source, target, hash);
-    CREATE INDEX IF NOT EXISTS sentences_by_source ON sentences (hash);
-    -- Each word, pair and triple of words is one term, so that none needs a search for a phrase.
-    CREATE VIRTUAL TABLE IF NOT EXISTS uses USING fts5(
-        terms, content = '', detail = none, columnsize = 0,
-        tokenize = "ascii tokenchars '!#$%&()*+,-./:;<=>?@[\\]^_`{|}~'"
-    );
-"""
+    CREATE TABLE IF NOT EXISTS sentences (number INTEGER PRIMARY KEY, source, target, hash, rank);
+    CREATE INDEX IF NOT EXISTS sentences_by_source ON sentences (hash, rank);
+""" + "".join(_FULL_TEXT % table for table in USES)
 _SEPARATORS = re.compile(r"[\0-\x08\x0e-\x1b\x7f]")  # to the tokeniser; the others are spaces
 
 
@@ -37,13 +37,12 @@ class Sentence(NamedTuple):
 
 
 def sentences_of(pair: Pair, reader: Reader) -> list[Sentence]:
-    numbered = enumerate(training_pairs([pair], reader)[:ROOM], pair.ordinal * ROOM)
-    return [Sentence(number, *texts, pair) for number, texts in numbered]
+    texts = learned_as(pair.marked_source or pair.source, pair.marked_target or pair.target, reader)
+    return [Sentence(at, *each, pair) for at, each in enumerate(texts[:ROOM], pair.ordinal * ROOM)]
 
 
 def training_pairs(pairs: Iterable[Pair], reader: Reader) -> list[tuple[str, str]]:
-    sent = ((p.marked_source or p.source, p.marked_target or p.target) for p in pairs)
-    return [texts for source, target in sent for texts in learned_as(source, target, reader)]
+    return [(each.source, each.target) for pair in pairs for each in sentences_of(pair, reader)]
 
 
 def terms_of(text: str) -> list[str]:
@@ -55,18 +54,13 @@ def terms_of(text: str) -> list[str]:
 
 def index_some(view: View, reader: Reader, most: int = AT_ONCE) -> bool:
     """Indexes the newest of a view's pairs that need it. Says whether there were any."""
-    query = """SELECT ordinal, source, target, marked_source, marked_target FROM pairs
+    query = f"""SELECT {COLUMNS} FROM pairs
         WHERE NOT indexed AND ordinal >= ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?"""
     for span in reversed(view.spans):
-        if pairs := view.db.rows(query, *span, most):
-            own, uses = [], []
-            for ordinal, source, target, marked_source, marked_target in reversed(pairs):
-                learned = learned_as(marked_source or source, marked_target or target, reader)
-                for number, texts in enumerate(learned[:ROOM], ordinal * ROOM):
-                    uses.append((number, " ".join(terms_of(texts[0]))))
-                    if texts != (source, target):
-                        own.append((number, *texts, hashed(plain(texts[0]))))
-            view.db.write(partial(_insert, view.db, pairs[-1][0], pairs[0][0], own, uses))
+        if pairs := [*map(Pair._make, reversed(view.db.rows(query, *span, most)))]:
+            sentences = [each for pair in pairs for each in sentences_of(pair, reader)]
+            terms = [" ".join(terms_of(each.source)) for each in sentences]
+            view.db.write(partial(_insert, view.db, dict(zip(sentences, terms, strict=True))))
             return True
     return False
 
@@ -76,9 +70,21 @@ def index_all(view: View, reader: Reader) -> None:
         pass
 
 
-def _insert(db: Database, first: int, last: int, sentences: list[tuple], uses: list[tuple]) -> None:
+def _insert(db: Database, terms: dict[Sentence, str]) -> None:
     """Another process may have indexed some of them meanwhile."""
-    query = "UPDATE pairs SET indexed = 1 WHERE ordinal BETWEEN ? AND ? AND NOT indexed RETURNING ordinal"
-    ours = {ordinal for (ordinal,) in db.rows(query, first, last)}
-    db.each("INSERT OR IGNORE INTO sentences VALUES (?, ?, ?, ?)", sentences)
-    db.each("INSERT INTO uses (rowid, terms) VALUES (?, ?)", (u for u in uses if u[0] // ROOM in ours))
+    query = """UPDATE pairs SET indexed = 1
+        WHERE ordinal BETWEEN ? AND ? AND NOT indexed RETURNING ordinal"""
+    ends = (next(each).pair.ordinal for each in (iter(terms), reversed(terms)))
+    claimed = {ordinal for (ordinal,) in db.rows(query, *ends)}
+    ours = [each for each in terms if each.pair.ordinal in claimed]
+    db.each(
+        "INSERT INTO sentences VALUES (?, ?, ?, ?, ?)",
+        (
+            (number, source, target, hashed(plain(source)), pair.rank)
+            for number, source, target, pair in ours
+            if (source, target) != (pair.source, pair.target)
+        ),
+    )
+    for imported, table in enumerate(USES):
+        rows = ((each.number, terms[each]) for each in ours if each.pair.imported == imported)
+        db.each(f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)", rows)

@@ -15,7 +15,7 @@ from torch.nn.functional import cosine_similarity
 from streams.sqlite import Derived
 from trainer.forced import ForcedPass, read
 from trainer.learning.filters import plain_doubt
-from trainer.memory.index import ROOM, Sentence
+from trainer.memory.index import Sentence
 from trainer.model import Model
 from trainer.settings import Memory
 
@@ -40,7 +40,7 @@ class Keys:
         Only the trainer `writes` to the file, so that no request can change what it learns.
         """
         self.reader, self.weights, self._file, self._writes = reader, weights, file, writes
-        self.patience = math.inf  # seconds of reading in one call
+        self.patience = math.inf  # seconds of reading for each of the sources that wait
         self._room = settings.window if settings else 0
         self._held: dict[bytes, bytes] = {}  # the latest used last
         self._lock = threading.Lock()
@@ -54,7 +54,7 @@ class Keys:
         cosines = [cosine_similarity(a.view.keys, b.view.keys) for a, b in both if a and b]
         return not cosines or bool(torch.cat(cosines).mean() > ALIKE)
 
-    def of(self, sentences: Sequence[Sentence]) -> list[Rows]:
+    def of(self, sentences: Sequence[Sentence], sources: int = 1) -> list[Rows]:
         """Give the most wanted first: once `patience` runs out, the others get no rows."""
         digests = [*map(self._digest, sentences)]
         wanted = dict(zip(digests, sentences, strict=True))
@@ -62,15 +62,21 @@ class Keys:
         unread = missed = [digest for digest, rows in found.items() if rows is None]
         # A batch would change the last bits, and so make outputs depend on what was cached.
         step = 1 if self.reader.network.device.type == "cpu" else len(unread) or 1
-        deadline = time.monotonic() + self.patience
+        deadline = time.monotonic() + self.patience * sources
         while unread and time.monotonic() < deadline:
             some, unread = unread[:step], unread[step:]
             pairs = [(wanted[digest].source, wanted[digest].target) for digest in some]
-            for digest, pair, forced in zip(some, pairs, read(self.reader, pairs), strict=True):
+            for digest, pair, forced in zip(
+                some, pairs, read(self.reader, pairs, rough=True), strict=True
+            ):
                 fit = forced and not plain_doubt(self.reader, *pair)
                 found[digest] = _packed(forced) if forced and fit else b""
         if self._writes and (file := self._file) and missed:
-            new = [(wanted[digest].number, digest, found[digest]) for digest in missed]
+            new = [
+                (wanted[digest].number, digest, found[digest])
+                for digest in missed
+                if not wanted[digest].pair.imported
+            ]
             file.write(lambda: file.each("REPLACE INTO keys VALUES (?, ?, ?)", new))
         with self._lock:
             self._held |= {digest: rows for digest, rows in found.items() if rows is not None}
@@ -79,10 +85,11 @@ class Keys:
         row = row_type(self.reader.network.arch.width)
         return [np.frombuffer(found[digest] or b"", row) for digest in digests]
 
-    def forget(self, before: int) -> None:
-        """Drops from the file those of the pairs before an ordinal."""
+    def keep_latest(self, count: int) -> None:
+        """Drops the other sentences' from the file."""
         if self._file:
-            self._file.rows("DELETE FROM keys WHERE number < ?", before * ROOM)
+            oldest = "SELECT number FROM keys ORDER BY number DESC LIMIT 1 OFFSET ?"
+            self._file.rows(f"DELETE FROM keys WHERE number <= ({oldest})", count)
 
     def _find(self, digest: bytes, number: int) -> bytes | None:
         with self._lock:

@@ -10,19 +10,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer.memory.neighbours import NEIGHBOURS, OF_CANDIDATES, Evidence
+from trainer.memory.neighbours import NEIGHBOURS, OF_CANDIDATES, OF_NEIGHBOURS, Evidence
 
 PRIOR = Path(__file__).with_name("mixer.safetensors")
 WIDTH, HIDDEN, BATCH, RATE = 32, 64, 128, 1e-3
 AVERAGED_STEPS, EARLY_PASSES = 200, 3
 OUT = -1e4  # a logit
-FIRST_INPUTS = 5  # of a candidate; stored mixers have the model's own two after them
 
 
 class Mixer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.neighbour = nn.Sequential(nn.Linear(15, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH + 2))
+        self.neighbour = nn.Sequential(
+            nn.Linear(OF_NEIGHBOURS + 2, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH + 2)
+        )
         self.candidate = nn.Sequential(
             nn.Linear(2 * WIDTH + 6 + OF_CANDIDATES, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1)
         )
@@ -52,9 +53,8 @@ class Mixer(nn.Module):
             (votes * attention) @ summaries,
             (attention @ summaries).expand(-1, candidates.shape[1], -1),
             torch.stack([*tallies, (guessed * attention).sum(2)], 2),
-            of_candidates[..., :FIRST_INPUTS],
+            of_candidates,
             of_model,
-            of_candidates[..., FIRST_INPUTS:],
         ]
         first, rectify, last = self.candidate
         hidden = rectify(first(torch.cat(inputs, 2)))

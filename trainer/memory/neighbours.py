@@ -13,13 +13,15 @@ from torch import Tensor
 from trainer import forced
 from trainer.engine.packing import fill_batches, send
 from trainer.forced import DecoderOutput
+from trainer.memory.differences import is_near, withheld
+from trainer.memory.following import FOLLOWING, Following
 from trainer.memory.index import Sentence
 from trainer.memory.keys import Rows, row_type
 from trainer.memory.recall import Match
 from trainer.memory.tallies import TALLIES, tally
 from trainer.model import Model
 
-NEIGHBOURS = 16
+NEIGHBOURS, CROWD = 16, 128  # the nearest keys: those that the mixer sees singly, and in sums
 MOST_KEYS = 6144  # for one source
 CONTEXT = 6  # earlier tokens that are compared
 NONE = -1  # no token
@@ -27,7 +29,7 @@ CODES = 1 << 32  # for each source; a code names a source and a token
 POSITIONS = 512  # of given translations, at a time
 BY_SOURCE = ("cpu",)  # devices on which each source's keys are compared apart
 FEW_QUERIES = 8  # for more, a CPU is quicker in fp32, though it has twice as much to read
-OF_CANDIDATES = 8 + TALLIES
+OF_NEIGHBOURS, OF_CANDIDATES = 15, 8 + TALLIES + 7 + FOLLOWING
 
 
 class Evidence(NamedTuple):
@@ -38,7 +40,7 @@ class Evidence(NamedTuple):
     of_candidates: Tensor  # [positions, candidates, OF_CANDIDATES]
     present: Tensor  # [positions, NEIGHBOURS]; a short memory has fewer
     guesses: Tensor  # [positions, NEIGHBOURS]; what the model had said in each neighbour's place
-    of_neighbours: Tensor  # [positions, NEIGHBOURS, 13]
+    of_neighbours: Tensor  # [positions, NEIGHBOURS, OF_NEIGHBOURS]
 
     @property
     def closeness(self) -> Tensor:
@@ -73,12 +75,15 @@ class Neighbours:
         self.spare: list[str] = []  # pieces that the model lacks; their ids follow its own
         self._end, self._stand_ins = model.rules.end, torch.empty(0)
         self._own = self._tensor(_padded([np.array(self.ids(text)) for text in sources], NONE))
+        blank = np.zeros(1, row_type(model.network.arch.width))
         found: dict[Sentence, tuple[Rows, list[int]]] = {}
         for sentence, rows in keys_of.items():
             ids = self.ids(sentence.target)
             found[sentence] = (rows, ids) if len(rows) == len(ids) else (rows[:0], [])
+        for match in (m for matches in recalled for m in matches if m.sentence not in found):
+            found[match.sentence] = blank[:0], self.ids(match.sentence.target)
         # Every sentence's tokens, end to end, after a blank row that makes up a short memory.
-        blank = np.zeros(1, row_type(model.network.arch.width))
+        # Those without keys come last.
         rows = np.concatenate([blank, *(rows for rows, _ in found.values())])
         labels = np.array([NONE, *(token for _, ids in found.values() for token in ids)])
         self._labels, self._guesses = self._tensor(labels), self._tensor(rows["guess"]).long()
@@ -88,19 +93,29 @@ class Neighbours:
         self._contexts = contexts.masked_fill((contexts == NONE).cumsum(1) > 0, NONE)
         edges = np.cumsum([1, *(len(ids) for _, ids in found.values())])
         places = dict(zip(found, map(np.arange, edges, edges[1:]), strict=True))
-        chosen, features, codes, tallies = [], [], [], []
+        chosen, features, codes, tallies, every, overlaps = [], [], [], [], [], []
         for index, (source, matches) in enumerate(zip(sources, recalled, strict=True)):
             spans = [places[match.sentence] for match in matches]
+            for at, (match, span) in enumerate(zip(matches, spans, strict=True)):
+                if len(span) and match.keyed and is_near(source, match):
+                    spans[at] = span[~withheld(model, source, match.sentence, rows["guess"][span])]
             sentences = np.arange(len(spans)).repeat([len(span) for span in spans])
             own = np.concatenate([edges[:0], *spans])
-            tokens, counts = tally(source, matches, sentences, labels[own], rows["guess"][own])
+            keyed = np.array([match.keyed for match in matches], bool)[sentences]
+            guesses = np.where(keyed, rows["guess"][own * keyed], NONE)
+            tokens, counts = tally(source, matches, sentences, labels[own], guesses)
             of_matches = np.array([match.features for match in matches], "f4").reshape(-1, 4)
-            chosen.append(own[:MOST_KEYS])
-            features.append(of_matches[sentences[:MOST_KEYS]])
+            chosen.append(own[keyed][:MOST_KEYS])
+            features.append(of_matches[sentences[keyed][:MOST_KEYS]])
             codes.append(index * CODES + tokens)
             tallies.append(counts)
-        self._rows = self._tensor(_padded(chosen, 0, NEIGHBOURS))  # [sources, keys]
-        self._features = self._tensor(_padded(features, 0, NEIGHBOURS))
+            every.append(own)
+            overlaps.append(of_matches[sentences, 1])
+        owners = self._tensor(np.arange(len(sources)).repeat([len(own) for own in every]))
+        at, weights = self._tensor(np.concatenate(every)), self._tensor(np.concatenate(overlaps))
+        self._following = Following(owners, self._contexts[at], self._labels[at], weights)
+        self._rows = self._tensor(_padded(chosen, 0, CROWD))  # [sources, keys]
+        self._features = self._tensor(_padded(features, 0, CROWD))
         self._codes = self._tensor(np.concatenate([*codes, [len(sources) * CODES]]))
         self._tallies = self._tensor(np.concatenate([*tallies, np.zeros((1, TALLIES), "f4")]))
         whole = self._tensor(rows["key"]).split(MOST_KEYS)
@@ -148,18 +163,23 @@ class Neighbours:
         """`sources` has each position's. `said` [positions, n] is nearest first."""
         owners = self._tensor(sources)[:, None]
         picks, closeness = self._nearest(sources, F.normalize(seen.keys), self._rows[owners[:, 0]])
-        rows = self._rows[owners, picks]
+        crowd = self._rows[owners, picks], closeness
+        rows, picks, closeness = (each[:, :NEIGHBOURS] for each in (crowd[0], picks, closeness))
         present, guesses, guess = rows > 0, self._guesses[rows], seen.guesses[:, :1]
         labels = self._labels[rows].where(present, guess)
         said = F.pad(said, (0, CONTEXT), value=NONE)
-        alike = (self._contexts[rows] == said[:, None, :CONTEXT]).cumprod(2)
+        contexts, network = self._contexts[rows], self.model.network
+        alike = (contexts == said[:, None, :CONTEXT]).cumprod(2)
+        in_any_order = (contexts[..., None] == said[:, None, None, :CONTEXT]).any(3).float().mean(2)
+        their_guesses = (-forced.log_probabilities(network, seen, guesses)).log1p()
         surprise, lead = self._surprises[rows], closeness - closeness[:, :1]
         singles = [4 * closeness - 2, 4 * lead, surprise, guesses == guess, guesses == labels]
         of_neighbours = [torch.stack(singles, 2), self._features[owners, picks]]
         of_neighbours += [alike[..., :3], alike[..., -1:]]
+        of_neighbours.append(torch.stack([2 * in_any_order, their_guesses], 2))
 
         candidates, own = torch.cat([labels, seen.guesses], 1), self._own[owners[:, 0]]
-        network, readable = self.model.network, self.for_model(candidates)
+        readable = self.for_model(candidates)
         likely = forced.log_probabilities(network, seen, readable)
         meanings = F.normalize(network.table("output")[readable], dim=2)
         again = candidates[:, :, None] == said[:, None]
@@ -177,10 +197,29 @@ class Neighbours:
         codes = owners * CODES + candidates
         at = torch.searchsorted(self._codes, codes)
         tallies = self._tallies[at] * (self._codes[at] == codes)[..., None]
-        of_candidates = torch.cat([torch.stack(singles, 2), tallies], 2)
+        votes = self._votes(*crowd, candidates, said[:, :1])
+        following = self._following.counts(owners, said, candidates)
+        of_candidates = torch.cat([torch.stack(singles, 2), tallies, votes, following], 2)
         return Evidence(
             candidates, likely, of_candidates, present, guesses, torch.cat(of_neighbours, 2)
         )
+
+    def _votes(self, rows: Tensor, closeness: Tensor, candidates: Tensor, last: Tensor) -> Tensor:
+        """What the crowd of `rows` [positions, CROWD] says, [positions, candidates, 7].
+
+        Its keys are counted by closeness, sharply and gently; where they follow the same token;
+        where the model made the same guess; and where both hold.
+        """
+        present = rows > 0
+        follows = self._contexts[rows, 0] == last
+        guessed = self._guesses[rows] == candidates[:, NEIGHBOURS, None]
+        lead = closeness - closeness[:, :1]
+        ways = [(12 * lead).exp(), (4 * lead).exp(), follows, guessed, follows & guessed]
+        weights = torch.stack(ways, 2) * present[..., None]  # [positions, CROWD, ways]
+        votes = (candidates[:, :, None] == self._labels[rows][:, None]).float() @ weights
+        totals = weights.sum(1, keepdim=True)
+        shares = ((votes + 0.05) / (totals + 0.5)).log() / 2 + 1
+        return torch.cat([shares, votes[..., 2:4].log1p()], 2)
 
     def _nearest(
         self, sources: NDArray[np.int64], queries: Tensor, rows: Tensor
@@ -197,7 +236,7 @@ class Neighbours:
         # Against the average key, since each model has its own idea of a high cosine.
         present = rows > 0
         usual = cosines.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
-        best, picks = cosines.where(present, -1).topk(NEIGHBOURS)
+        best, picks = cosines.where(present, -1).topk(CROWD)
         return picks, ((best - usual) / (1 - usual).clamp(min=0.01)).clamp(min=-1)
 
     def _tensor(self, values: np.ndarray | list[int]) -> Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from streams.tags import find_tags
 from streams.view import Pair
 from trainer.memory import index
-from trainer.memory.view import MemoryView
+from trainer.memory.view import MemoryView, precedence
 from trainer.text import protected
 
 
@@ -23,17 +23,17 @@ def of_text(text: str, whole: protected.Sentence, view: MemoryView) -> Repeat | 
     found = view.repeat(whole.source) if whole.source else None
     # A file's pairs are logged with their tags.
     as_sent = view.repeat(sent) if sent != whole.source else None
-    if as_sent and not (found and found.number > as_sent.number):
+    if as_sent and not (found and precedence(found) > precedence(as_sent)):
         return Repeat(as_sent.pair, lead + as_sent.target + trail, True)
     if not found:
         return None
-    for pair in view.log.with_source(whole.source) if sent != whole.source else ():
+    for pair in view.log.with_source(whole.source) if found.pair.live else ():
         if pair.target != found.target or not pair.live:
             break
-        if (pair.marked_source or "").strip() == sent:
+        if (pair.marked_source or pair.source).strip() == sent:
             # Where a translator put the tags beats any guess of ours.
-            target = (pair.marked_target or "").strip()
-            if target and _tags(target) <= _tags(sent) and (_tags(target) or not _tags(sent)):
+            target = (pair.marked_target or pair.target).strip()
+            if _tags(target) >= _tags(sent):
                 return Repeat(pair, lead + target + trail, True)
             return Repeat(pair, pair.target, False)
     # The same words in table cells, or with code among them, are another text.
@@ -47,7 +47,7 @@ def of_sentence(sentence: protected.Sentence, view: MemoryView) -> index.Sentenc
     found = [each for each in map(view.repeat, forms) if each]
     if sentence.words and (spelled := view.repeat(sentence.with_words(sentence.source))):
         found += [spelled._replace(target=sentence.with_stand_ins(spelled.target))]
-    return max(found, key=lambda each: each.number, default=None)
+    return max(found, key=precedence, default=None)
 
 
 def _tags(text: str) -> Counter[str]:

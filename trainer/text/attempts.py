@@ -4,6 +4,7 @@ The functions here are generators. Each yields the attempts that it wants decode
 their outputs, so that the attempts of many sentences go through the model in one batch.
 """
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
@@ -71,8 +72,10 @@ class Result:
     matches: Sequence[Any] = ()
 
     @property
-    def harm(self) -> int:
-        return sum(_HARM.get(fault.kind, 2) for fault in self.faults)
+    def harm(self) -> float:
+        """Nothing is worse than no words."""
+        wordless = math.inf if self.faults and not _WORD.search(self.text) else 0
+        return wordless + sum(_HARM.get(fault.kind, 2) for fault in self.faults)
 
     def has(self, *kinds: str) -> bool:
         return any(fault.kind in kinds for fault in self.faults)
@@ -124,10 +127,10 @@ def settle(job: Job) -> Steps[Result]:
         best = _better(best, (yield from _in_parts(job, uses, parts)))
     if best.faults and not job.prefix:
         best = _better(best, (yield from _with_stand_ins(job, uses, best)))
-    if best.has("repetition") and not job.prefix and _rambles(source, best.text):
-        return Result(
-            source, [Fault("repetition", "the model only repeats itself; not translated")]
-        )
+    # A translator can mend a doubled phrase, but has no use for a ramble or a blank.
+    rambles = best.has("repetition") and len(best.text) > 2 * len(source)
+    if not job.prefix and (rambles or best.harm == math.inf):
+        return Result(source, [Fault(best.faults[-1].kind, "the model failed; not translated")])
     return replace(best, matches=first.matches)
 
 
@@ -153,11 +156,6 @@ def _missed(job: Job, uses: list[Use], result: Result) -> list[Rewrite]:
 
 def _better(best: Result, other: Result) -> Result:
     return other if other.harm < best.harm else best
-
-
-def _rambles(source: str, output: str) -> bool:
-    """A translator can mend a doubled phrase, but has no use for this."""
-    return len(output) > 2 * len(source) or not any(map(str.isalpha, output))
 
 
 def _tried(attempt: Attempt, uses: list[Use]) -> Steps[Result]:
