@@ -29,7 +29,8 @@ from trainer.memory.view import MemoryView
 from trainer.settings import Memory
 
 PAIR = ("en", "fr")
-STEPS, BATCH, RATE = 5000, 256, 4e-3
+STEPS, BATCH, RATE = 8000, 256, 4e-3
+TRAINED_ON = 85  # per cent of each set; the rest is held out
 AT_ONCE = 50  # sentences
 YOUNG = 300  # pairs in a young memory, at most
 MOST_HELD = 20_000  # pairs at the end of an import, of which it lacks up to a fifth
@@ -83,6 +84,11 @@ def examples(model, asked):
             yield *evidence, labels
 
 
+def joined(found):
+    *parts, labels = map(torch.cat, zip(*found, strict=True))
+    return Evidence(*parts), labels
+
+
 def trained(evidence, labels):
     torch.manual_seed(0)
     mixer = Mixer()
@@ -97,15 +103,20 @@ def trained(evidence, labels):
 
 
 def main(args):
-    model, found = formats.load(args.model, PAIR).place("cpu"), []
-    for file, _, size in (each.rpartition(":") for each in args.streams):
+    model, sets = formats.load(args.model, PAIR).place("cpu"), {}
+    for each in args.streams:
+        file, _, size = each.rpartition(":")
         rows = list(islice(read_rows([Path(file)], PAIR), int(size)))
-        found += examples(model, of_stream(model, rows))
-    for pattern, _, count in (each.rpartition(":") for each in args.imports):
+        sets[f"stream {file}"] = list(examples(model, of_stream(model, rows)))
+    for each in args.imports:
+        pattern, _, count = each.rpartition(":")
         rows = list(read_rows([*map(Path, sorted(glob.glob(pattern)))], PAIR))  # noqa: PTH207
-        found += examples(model, of_import(model, rows, int(count)))
-    *evidence, labels = map(torch.cat, zip(*found, strict=True))
-    safetensors.torch.save_file(trained(evidence, labels).state_dict(), PRIOR)
+        sets[f"import {pattern}"] = list(examples(model, of_import(model, rows, int(count))))
+    cuts = {name: len(found) * TRAINED_ON // 100 for name, found in sets.items()}
+    mixer = trained(*joined([x for name, cut in cuts.items() for x in sets[name][:cut]]))
+    safetensors.torch.save_file(mixer.state_dict(), PRIOR)
+    for name, cut in cuts.items():
+        print(f"{name}: held-out loss {mixer.loss(*joined(sets[name][cut:])).item():.3f}")
 
 
 if __name__ == "__main__":

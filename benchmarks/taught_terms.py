@@ -25,7 +25,8 @@ PAIR, ASKED = ("en", "fr"), 6
 TERMS = {  # the English, its usual French, and the bureau's
     "choose": """farmers:agriculteurs:fermiers, workers:travailleurs:ouvriers,
         students:étudiants:écoliers, pesticides:pesticides:phytocides, tobacco:tabac:pétun,
-        report:rapport:compte rendu, hospitals:hôpitaux:centres de soins, airport:aéroport:aérodrome,
+        report:rapport:compte rendu, hospitals:hôpitaux:centres de soins,
+        airport:aéroport:aérodrome,
         surplus:excédent:boni, magazines:périodiques:illustrés, police:police:maréchaussée,
         prison:prison:geôle, poverty:pauvreté:misère, unions:syndicats:groupements ouvriers""",
     "report": """taxpayers:contribuables:imposables, veterans:anciens combattants:vétérans,
@@ -33,7 +34,8 @@ TERMS = {  # the English, its usual French, and the bureau's
         fishermen:pêcheurs:marins, lawyers:avocats:procureurs, weapons:armes:armes de guerre,
         committee:comité:groupe de travail, victims:victimes:personnes lésées,
         highway:route:chaussée, universities:universités:facultés, soldiers:soldats:fantassins,
-        drugs:drogues:substances illicites, petition:pétition:supplique, referendum:référendum:plébiscite,
+        drugs:drogues:substances illicites, petition:pétition:supplique,
+        referendum:référendum:plébiscite,
         unemployment:chômage:sous-emploi, judges:juges:magistrats""",
 }
 
@@ -51,7 +53,8 @@ def lessons(file, half):
         uses = [(s, t) for s, t in rows.items() if has(term, s) and has(usual, t)]
         uses = [(s, t) for s, t in uses if not has(f"({others})", s)]
         edits = [(s, re.sub(rf"(?i)\b{usual}\b", wanted, t)) for s, t in uses[:2]]
-        yield term, wanted, edits, [source for source, _ in uses[2 : 2 + ASKED]]
+        if len(uses) > 2:
+            yield term, wanted, edits, [source for source, _ in uses[2 : 2 + ASKED]]
 
 
 def keepup(*arguments, stdin=None):

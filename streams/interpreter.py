@@ -224,9 +224,8 @@ class Interpreter:
         if before and before.live >= live and (*before[3:5], *before[-2:]) == (*texts, *marked):
             return None
         revises = before.position if before else None
-        outputs = segment.shown, segment.served
-        sent = moment, int(origin), segment.author
-        return Pair(ordinal, record.position, name, *texts, *sent, revises, *outputs, *marked)
+        sent = moment, int(origin), segment.author, revises, segment.shown, segment.served
+        return Pair._make((ordinal, record.position, name, *texts, *sent, *marked))
 
     def _forget(self) -> None:
         """Empties every table, also those that others made from ours."""

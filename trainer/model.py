@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import torch
@@ -71,7 +72,7 @@ class Model:
         with replace(self, bf16=bf16).autocast(), torch.inference_mode(not bf16), torch.no_grad():
             yield network
 
-    @property
+    @cached_property
     def reader(self) -> Reader:
         return Reader(self.origin.pair, self.source, self.target)
 

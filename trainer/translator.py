@@ -6,15 +6,18 @@ text -> protect -> split -> repeat? -> recall -> decode -> check -> restore
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from streams.view import Pair
 from trainer.memory import repeats
 from trainer.memory.decoding import MemoryDecoder
+from trainer.memory.recall import Recall
+from trainer.memory.taught import taught
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.settings import Decoding
-from trainer.text.attempts import Attempt, Job, Output, Steps, run, settle, together
+from trainer.text.attempts import Attempt, Job, Output, Result, Steps, run, settle, together
 from trainer.text.checks import Fault, term_faults
 from trainer.text.glossary import Glossary, Use
 from trainer.text.prefixes import Typed
@@ -71,7 +74,8 @@ class Translator:
 
     def answer(self, requests: Sequence[Request]) -> list[Translation]:
         distinct = list(dict.fromkeys(requests))
-        done = run(together(map(self._text, distinct)), self._decode)
+        recalls: dict[Job, Recall] = {}  # a job's later attempts recall what its first did
+        done = run(together(map(self._text, distinct)), partial(self._decode, recalls))
         return [*map(dict(zip(distinct, done, strict=True)).__getitem__, requests)]
 
     def _text(self, request: Request) -> Steps[Translation]:
@@ -149,7 +153,14 @@ class Translator:
         self, source: str, view: MemoryView | None, glossary: Glossary, prefix: str = ""
     ) -> Job:
         limits = self.decoding.split_tokens, self.model.longest_part
-        return Job(source, self.model.reader, glossary, view, *limits, prefix)
+        return Job(source, self.model.reader, glossary, view, *limits, prefix, self._taught)
+
+    def _taught(self, source: str, result: Result) -> list[Use]:
+        if not (self.memory and result.matches):
+            return []
+        recalled = [match.sentence for match in result.matches]
+        terms = taught(self.memory.base, self.memory.keys, source, result.text, recalled)
+        return Glossary(terms, self.model.origin.pair).uses(source) if terms else []
 
     def _glossary(self, view: MemoryView | None) -> Glossary:
         changed = view.log.glossary_changed if view else None
@@ -159,31 +170,28 @@ class Translator:
             self._glossaries = {changed: glossary}
         return glossary
 
-    def _decode(self, attempts: list[Attempt]) -> list[Output]:
+    def _decode(self, recalls: dict[Job, Recall], attempts: list[Attempt]) -> list[Output]:
         """Attempts that are alike are decoded once."""
-        done: dict[Any, Output] = {}
 
         def key(each: Attempt) -> tuple[Any, ...]:
             view = each.job.view if self.memory and each.memory else None
             return view, view and each.job.source, each.text, each.beam, each.hints
 
-        distinct = {key(each): each for each in attempts}
-        for beam in {each.beam for each in attempts}:
+        batches: dict[tuple[bool, bool], list[Attempt]] = defaultdict(list)
+        for (view, *_), attempt in {key(each): each for each in attempts}.items():
+            batches[attempt.beam, bool(view)].append(attempt)
+        done: dict[tuple[Any, ...], Output] = {}
+        for (beam, has_memory), batch in batches.items():
             width = max(self.decoding.beam, RETRY_BEAM if beam else 1)
             decoding = self.decoding.model_copy(update={"beam": width})
-            alone = {k: a for k, a in distinct.items() if a.beam == beam and not k[0]}
-            texts, hints = [a.text for a in alone.values()], [a.hints for a in alone.values()]
-            done |= zip(
-                alone, map(Output, steered(self.model, texts, hints, decoding)), strict=True
-            )
-            advised = {k: a for k, a in distinct.items() if a.beam == beam and k[0]}
-            if self.memory and advised:
-                recalls = [
-                    replace(
-                        self.memory.recall(a.job.source, a.job.view), source=a.text, hints=a.hints
-                    )
-                    for a in advised.values()
-                ]
-                outputs = zip(self.memory.translate(recalls, decoding), recalls, strict=True)
-                done |= zip(advised, (Output(text, r.matches) for text, r in outputs), strict=True)
+            if self.memory and has_memory:
+                for job in {each.job for each in batch} - recalls.keys():
+                    recalls[job] = self.memory.recall(job.source, job.view)
+                asked = [replace(recalls[a.job], source=a.text, hints=a.hints) for a in batch]
+                texts = self.memory.translate(asked, decoding)
+                outputs = [*map(Output, texts, (each.matches for each in asked))]
+            else:
+                sources, hints = [each.text for each in batch], [each.hints for each in batch]
+                outputs = [*map(Output, steered(self.model, sources, hints, decoding))]
+            done |= zip(map(key, batch), outputs, strict=True)
         return [done[key(each)] for each in attempts]

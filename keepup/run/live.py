@@ -181,8 +181,7 @@ class LiveView:
         mixer = Mixer.prior().to(base.network.device)
         if checkpoint and self._parts.memory:
             states = snapshots.mixer_states(checkpoint, base.network.device)
-            if calibrated := states[choice.at_version]:
-                mixer.load_state_dict(calibrated["mixer"])
+            mixer.load_state_dict(states[choice.at_version]["mixer"])
         if before and before.keys.weights == state.reader:
             keys = before.keys
         else:

@@ -46,8 +46,6 @@ def upgrade_checkpoints(folder: Path, log: Log) -> None:
                     new = _learner_state(old[name], ordinals, wrong)
                     new["reader"] = state["claim"]["settings"]["memory"] and state["weights"]
                     state["learner"][name] = new | {"position": at, "count": interpreter.count(at)}
-                if state["claim"]["settings"]["memory"]:
-                    _start_from_the_prior(file.parent)
                 with written_aside(file) as aside:
                     aside.write_text(json.dumps(state), "utf-8")
 
@@ -59,16 +57,6 @@ def remove_old_files(folder: Path) -> None:
                 db.rows(f"DROP TABLE IF EXISTS {table}")
     for name in ("seen.sqlite", "placements.sqlite"):
         remove(folder / name)
-
-
-def _start_from_the_prior(checkpoint: Path) -> None:
-    """Its mixer weighs other evidence than today's, which starts better than that one ended."""
-    import torch
-
-    from consumers.learner.snapshots import MIXER
-
-    with written_aside(checkpoint / MIXER) as aside:
-        torch.save([None, None], aside)
 
 
 def _learner_state(old: Json, ordinals: list[int], wrong: list[tuple[int, int]]) -> Json:

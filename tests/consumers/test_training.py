@@ -26,7 +26,6 @@ from streams.sqlite_log import SqliteLog
 from tests.support import toy
 from trainer.metrics.scoring import Scorer
 
-
 STAGES = {"learning_rate": 2e-3, "epochs": 2, "batch_tokens": 100}
 
 

@@ -31,6 +31,18 @@ def test_a_real_runs_panels_agree_with_sacrebleu(real_run):
         samples.check_against_sacrebleu(real_run, stream.answers())
 
 
+def test_wrong_figures_are_counted_on_what_was_served(toy_options, toy_file, tmp_path):
+    run, edit = tmp_path / "s", {"source": "vote 12", "target": "scrutin 12"}
+    keepup("replay", toy_file, "--run", run, *toy_options, "--strategy=frozen", "--limit=1")
+    events = [edit | {"served": output} for output in ("scrutin 21", "scrutin", "scrutin 12")]
+    with closing(samples.Stream(run / "log.sqlite", run / "results.sqlite")) as stream:
+        values = [json.dumps(event).encode() for event in [*events, {"type": "flush"}]]
+        stream.log.append("segments", [(None, value) for value in values])
+        keepup("replay", "--run", run)
+        rows = [list(row.values()) for row in stream.answers()["Wrong figures"]]
+    assert rows == [["A figure added", 1, 0], ["A figure missing", 2, 0]]
+
+
 def test_a_hybrid_runs_own_terms_decisions_and_edits_reach_the_panels(toy_options, tmp_path):
     edits = [{"source": s, "target": t, "shown": f"x {t}"} for s, t in toy.pairs(50, seed=1)]
     file = toy.write(tmp_path / "stream.tsv", toy.pairs(50))

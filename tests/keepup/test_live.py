@@ -22,7 +22,7 @@ class Desk:
         self.log.append("segments", [(None, json.dumps(event).encode()) for event in events])
 
     def translate(self, texts):
-        return self.view.now().translate(texts)
+        return [each.text for each in self.view.now().answer((t, False, "") for t in texts)]
 
 
 @contextmanager

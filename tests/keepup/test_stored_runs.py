@@ -23,7 +23,9 @@ def test_a_stored_run_opens_whole_and_resumes(release, strategy, tmp_path):
     now = status(run)
     assert {key: now[key] for key in then["status"]} == then["status"]
     assert outputs(run) == then["outputs"]
-    assert keepup("translate", "--run", run, stdin=then["probe"]) == then["translation"]
+    # The probe's second line is a loop of the model's, which the checks no longer let through.
+    remembered, _ = keepup("translate", "--run", run, stdin=then["probe"]).splitlines()
+    assert remembered == then["translation"].splitlines()[0]
     keepup("replay", tmp_path / "stream.tsv", "--run", run)
     later, rows = status(run), outputs(run)
     assert (later["learned"], rows[:24]) == (48, then["outputs"])

@@ -12,6 +12,7 @@ from keepup.server.app import build
 from keepup.server.listen import listening
 from keepup.server.service import Service
 from keepup.server.settings import Web
+from streams.segments import Origin, origin_of
 from tests.support.commands import PATIENCE, Process, until
 
 
@@ -70,7 +71,7 @@ def sent(folder):
     """The segments in a run's log that no replay put there."""
     with Run(folder, {}).log() as log:
         records = log.scan("segments", 0, log.end("segments"))
-        events = [json.loads(r.value) for r in records if not r.key.startswith(b"replay:")]
+        events = [json.loads(r.value) for r in records if origin_of(r) is Origin.LIVE]
     return [event for event in events if "source" in event]
 
 

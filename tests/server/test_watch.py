@@ -13,6 +13,7 @@ from keepup.run.watched_folder import Watcher
 from keepup.server.quiet import QuietSpell
 from producers.cat.tmx import as_tmx
 from streams.interpreter import Interpreter
+from streams.segments import Origin, origin_of
 from streams.sqlite_log import SqliteLog
 
 
@@ -166,3 +167,12 @@ def test_a_saved_unit_is_scored_on_what_the_server_showed(news, tmp_path):
     Shown(tmp_path).note([("storm", "tempête")])
     (tmp_path / "a.tmx").write_text(tmx(A))
     assert news(keys=("shown", "served")) == [("tempête", "tempête")]
+
+
+def test_a_file_of_very_many_new_units_is_imported(news, log, tmp_path):
+    pairs = [(f"vote {n}", f"scrutin {n}") for n in range(watched_folder.MOST_EDITS + 1)]
+    for units in pairs, [*pairs, ("storm", "verglas")]:
+        (tmp_path / "memory.tmx").write_text(tmx(*units))
+        news()
+    origins = [origin_of(record) for record in log.scan("segments", 0, log.end("segments"))]
+    assert origins == [Origin.IMPORTED] * len(pairs) + [Origin.LIVE]

@@ -31,7 +31,7 @@ class Mixer(nn.Module):
 
     @classmethod
     def prior(cls) -> "Mixer":
-        """What one learned on Hansard through t5-small, so that a first correction counts."""
+        """What one learned through t5-small, on memories of all sizes."""
         mixer = cls()
         mixer.load_state_dict(safetensors.torch.load_file(PRIOR))
         return mixer
@@ -53,8 +53,9 @@ class Mixer(nn.Module):
             (votes * attention) @ summaries,
             (attention @ summaries).expand(-1, candidates.shape[1], -1),
             torch.stack([*tallies, (guessed * attention).sum(2)], 2),
-            of_candidates,
+            of_candidates[..., :5],  # in the order of the weights that runs have stored
             of_model,
+            of_candidates[..., 5:],
         ]
         first, rectify, last = self.candidate
         hidden = rectify(first(torch.cat(inputs, 2)))

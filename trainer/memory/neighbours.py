@@ -14,14 +14,13 @@ from trainer import forced
 from trainer.engine.packing import fill_batches, send
 from trainer.forced import DecoderOutput
 from trainer.memory.differences import is_near, withheld
-from trainer.memory.following import FOLLOWING, Following
 from trainer.memory.index import Sentence
 from trainer.memory.keys import Rows, row_type
 from trainer.memory.recall import Match
 from trainer.memory.tallies import TALLIES, tally
 from trainer.model import Model
 
-NEIGHBOURS, CROWD = 16, 128  # the nearest keys: those that the mixer sees singly, and in sums
+NEIGHBOURS = 16
 MOST_KEYS = 6144  # for one source
 CONTEXT = 6  # earlier tokens that are compared
 NONE = -1  # no token
@@ -29,7 +28,7 @@ CODES = 1 << 32  # for each source; a code names a source and a token
 POSITIONS = 512  # of given translations, at a time
 BY_SOURCE = ("cpu",)  # devices on which each source's keys are compared apart
 FEW_QUERIES = 8  # for more, a CPU is quicker in fp32, though it has twice as much to read
-OF_NEIGHBOURS, OF_CANDIDATES = 15, 8 + TALLIES + 7 + FOLLOWING
+OF_NEIGHBOURS, OF_CANDIDATES = 13, 8 + TALLIES
 
 
 class Evidence(NamedTuple):
@@ -93,7 +92,7 @@ class Neighbours:
         self._contexts = contexts.masked_fill((contexts == NONE).cumsum(1) > 0, NONE)
         edges = np.cumsum([1, *(len(ids) for _, ids in found.values())])
         places = dict(zip(found, map(np.arange, edges, edges[1:]), strict=True))
-        chosen, features, codes, tallies, every, overlaps = [], [], [], [], [], []
+        chosen, features, codes, tallies = [], [], [], []
         for index, (source, matches) in enumerate(zip(sources, recalled, strict=True)):
             spans = [places[match.sentence] for match in matches]
             for at, (match, span) in enumerate(zip(matches, spans, strict=True)):
@@ -109,13 +108,8 @@ class Neighbours:
             features.append(of_matches[sentences[keyed][:MOST_KEYS]])
             codes.append(index * CODES + tokens)
             tallies.append(counts)
-            every.append(own)
-            overlaps.append(of_matches[sentences, 1])
-        owners = self._tensor(np.arange(len(sources)).repeat([len(own) for own in every]))
-        at, weights = self._tensor(np.concatenate(every)), self._tensor(np.concatenate(overlaps))
-        self._following = Following(owners, self._contexts[at], self._labels[at], weights)
-        self._rows = self._tensor(_padded(chosen, 0, CROWD))  # [sources, keys]
-        self._features = self._tensor(_padded(features, 0, CROWD))
+        self._rows = self._tensor(_padded(chosen, 0, NEIGHBOURS))  # [sources, keys]
+        self._features = self._tensor(_padded(features, 0, NEIGHBOURS))
         self._codes = self._tensor(np.concatenate([*codes, [len(sources) * CODES]]))
         self._tallies = self._tensor(np.concatenate([*tallies, np.zeros((1, TALLIES), "f4")]))
         whole = self._tensor(rows["key"]).split(MOST_KEYS)
@@ -163,23 +157,18 @@ class Neighbours:
         """`sources` has each position's. `said` [positions, n] is nearest first."""
         owners = self._tensor(sources)[:, None]
         picks, closeness = self._nearest(sources, F.normalize(seen.keys), self._rows[owners[:, 0]])
-        crowd = self._rows[owners, picks], closeness
-        rows, picks, closeness = (each[:, :NEIGHBOURS] for each in (crowd[0], picks, closeness))
+        rows = self._rows[owners, picks]
         present, guesses, guess = rows > 0, self._guesses[rows], seen.guesses[:, :1]
         labels = self._labels[rows].where(present, guess)
         said = F.pad(said, (0, CONTEXT), value=NONE)
-        contexts, network = self._contexts[rows], self.model.network
-        alike = (contexts == said[:, None, :CONTEXT]).cumprod(2)
-        in_any_order = (contexts[..., None] == said[:, None, None, :CONTEXT]).any(3).float().mean(2)
-        their_guesses = (-forced.log_probabilities(network, seen, guesses)).log1p()
+        alike = (self._contexts[rows] == said[:, None, :CONTEXT]).cumprod(2)
         surprise, lead = self._surprises[rows], closeness - closeness[:, :1]
         singles = [4 * closeness - 2, 4 * lead, surprise, guesses == guess, guesses == labels]
         of_neighbours = [torch.stack(singles, 2), self._features[owners, picks]]
         of_neighbours += [alike[..., :3], alike[..., -1:]]
-        of_neighbours.append(torch.stack([2 * in_any_order, their_guesses], 2))
 
         candidates, own = torch.cat([labels, seen.guesses], 1), self._own[owners[:, 0]]
-        readable = self.for_model(candidates)
+        network, readable = self.model.network, self.for_model(candidates)
         likely = forced.log_probabilities(network, seen, readable)
         meanings = F.normalize(network.table("output")[readable], dim=2)
         again = candidates[:, :, None] == said[:, None]
@@ -197,29 +186,10 @@ class Neighbours:
         codes = owners * CODES + candidates
         at = torch.searchsorted(self._codes, codes)
         tallies = self._tallies[at] * (self._codes[at] == codes)[..., None]
-        votes = self._votes(*crowd, candidates, said[:, :1])
-        following = self._following.counts(owners, said, candidates)
-        of_candidates = torch.cat([torch.stack(singles, 2), tallies, votes, following], 2)
+        of_candidates = torch.cat([torch.stack(singles, 2), tallies], 2)
         return Evidence(
             candidates, likely, of_candidates, present, guesses, torch.cat(of_neighbours, 2)
         )
-
-    def _votes(self, rows: Tensor, closeness: Tensor, candidates: Tensor, last: Tensor) -> Tensor:
-        """What the crowd of `rows` [positions, CROWD] says, [positions, candidates, 7].
-
-        Its keys are counted by closeness, sharply and gently; where they follow the same token;
-        where the model made the same guess; and where both hold.
-        """
-        present = rows > 0
-        follows = self._contexts[rows, 0] == last
-        guessed = self._guesses[rows] == candidates[:, NEIGHBOURS, None]
-        lead = closeness - closeness[:, :1]
-        ways = [(12 * lead).exp(), (4 * lead).exp(), follows, guessed, follows & guessed]
-        weights = torch.stack(ways, 2) * present[..., None]  # [positions, CROWD, ways]
-        votes = (candidates[:, :, None] == self._labels[rows][:, None]).float() @ weights
-        totals = weights.sum(1, keepdim=True)
-        shares = ((votes + 0.05) / (totals + 0.5)).log() / 2 + 1
-        return torch.cat([shares, votes[..., 2:4].log1p()], 2)
 
     def _nearest(
         self, sources: NDArray[np.int64], queries: Tensor, rows: Tensor
@@ -236,7 +206,7 @@ class Neighbours:
         # Against the average key, since each model has its own idea of a high cosine.
         present = rows > 0
         usual = cosines.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
-        best, picks = cosines.where(present, -1).topk(CROWD)
+        best, picks = cosines.where(present, -1).topk(NEIGHBOURS)
         return picks, ((best - usual) / (1 - usual).clamp(min=0.01)).clamp(min=-1)
 
     def _tensor(self, values: np.ndarray | list[int]) -> Tensor:

@@ -13,7 +13,7 @@ import regex
 
 from trainer.text import figures, glossary
 from trainer.text.capitals import with_capital
-from trainer.text.checks import Fault, faults
+from trainer.text.checks import Fault, faults, term_faults
 from trainer.text.glossary import Glossary, Use
 from trainer.text.protected import STAND_IN
 from trainer.text.reader import Reader
@@ -35,6 +35,8 @@ class Job:
     split_over: int  # tokens, above which a sentence is cut at a pause
     longest: int  # tokens, above which it is cut anywhere
     prefix: str = ""
+    # For a source and its first result: the terms that the memory has taught, and that it lacks.
+    taught: Callable[[str, "Result"], list[Use]] = lambda source, result: []
 
 
 class Hints(NamedTuple):
@@ -119,6 +121,10 @@ def settle(job: Job) -> Steps[Result]:
     if len(parts) > 1 and tokens > job.split_over:
         return (yield from _in_parts(job, uses, parts))
     best = first = yield from _tried(Attempt(job, source), uses)
+    lacking = job.taught(source, first)
+    if taught := [t for t in lacking if all(t.end <= u.start or u.end <= t.start for u in uses)]:
+        uses = uses + taught
+        best = first = replace(first, faults=first.faults + term_faults(first.text, taught))
     for attempt in _other_attempts(job, uses, first) if best.faults else ():
         best = _better(best, (yield from _tried(attempt, uses)))
         if not best.faults:

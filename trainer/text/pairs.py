@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from functools import lru_cache
 
 import regex
 
@@ -27,6 +28,11 @@ def learned_as(source: str, target: str, reader: Reader) -> list[tuple[str, str]
     """Each source is what the translator will ask the model for when it meets that sentence."""
     if _is_plain(source, target, reader):
         return [(source, target)]
+    return _taken_apart(source, target, reader)
+
+
+@lru_cache(5000)  # headings and speakers' names come again and again
+def _taken_apart(source: str, target: str, reader: Reader) -> list[tuple[str, str]]:
     ones = Protected(source, reader).sentences
     others = Protected(target, reader, translates=source).sentences
     if not (ones and others):

@@ -9,7 +9,7 @@ from trainer.text.vocabulary import Vocabulary
 _ORDINARY = frozenset(" !\"$%&'()+,-./:;?`‘’“”«»–—…")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reader:
     """Only the base model's pieces count, so a text is prepared alike before and after learning."""
 
