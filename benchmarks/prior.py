@@ -68,7 +68,7 @@ def of_import(model, rows, count):
 @torch.no_grad()
 def examples(model, asked):
     """For each new sentence: the parts of the evidence along its target, and its tokens."""
-    decoder = MemoryDecoder(model, model, None, Keys(model, None, Memory()), Memory(), 1)
+    decoder = MemoryDecoder(model, model, None, Keys(model, None, Memory()), Memory(), 1, None)
     asked = (
         (each, view) for pair, view in asked for each in index.sentences_of(pair, model.reader)
     )

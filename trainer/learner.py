@@ -25,6 +25,7 @@ from trainer.memory.decoding import MemoryDecoder
 from trainer.memory.keys import Keys
 from trainer.memory.mixer import Calibration, Mixer
 from trainer.memory.practice import Practice
+from trainer.memory.taught import TaughtTerms
 from trainer.memory.trust import AlignmentCheck
 from trainer.memory.view import MemoryView
 from trainer.model import Model
@@ -54,7 +55,8 @@ def translator_of(
 ) -> Translator:
     if not (settings := parts.memory):
         return Translator(model, parts.decoding)
-    memory = MemoryDecoder(model, base, mixer, keys, settings, state.usual_novelty(settings))
+    usual = state.usual_novelty(settings)
+    memory = MemoryDecoder(model, base, mixer, keys, settings, usual, TaughtTerms(base))
     return Translator(model, parts.decoding, memory)
 
 

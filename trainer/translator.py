@@ -13,7 +13,6 @@ from streams.view import Pair
 from trainer.memory import repeats
 from trainer.memory.decoding import MemoryDecoder
 from trainer.memory.recall import Recall
-from trainer.memory.taught import taught
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.settings import Decoding
@@ -159,7 +158,7 @@ class Translator:
         if not (self.memory and result.matches):
             return []
         recalled = [match.sentence for match in result.matches]
-        terms = taught(self.memory.base, self.memory.keys, source, result.text, recalled)
+        terms = self.memory.taught(source, result.text, recalled)
         return Glossary(terms, self.model.origin.pair).uses(source) if terms else []
 
     def _glossary(self, view: MemoryView | None) -> Glossary:

@@ -21,6 +21,7 @@ from tests.dashboards.samples import decision, scored, use
 from tests.support import toy
 from tests.support.commands import keepup, outputs
 from trainer.metrics.scoring import Scorer, total
+from trainer.text.checks import figure_errors
 
 _words = st.lists(st.sampled_from(["a", "bb", "cde", "f"]), max_size=7).map(" ".join)
 
@@ -40,7 +41,9 @@ def test_wrong_figures_are_counted_on_what_was_served(toy_options, toy_file, tmp
         stream.log.append("segments", [(None, value) for value in values])
         keepup("replay", "--run", run)
         rows = [list(row.values()) for row in stream.answers()["Wrong figures"]]
-    assert rows == [["A figure added", 1, 0], ["A figure missing", 2, 0]]
+    baseline = outputs(run)[-1]["baseline"]
+    frozen = [3 * error for error in figure_errors(*edit.values(), baseline)]
+    assert rows == [["A figure added", 1, frozen[0]], ["A figure missing", 2, frozen[1]]]
 
 
 def test_a_hybrid_runs_own_terms_decisions_and_edits_reach_the_panels(toy_options, tmp_path):

@@ -47,8 +47,8 @@ def details(desk, text, **more):
 @pytest.mark.parametrize(
     ("edit", "change", "stale", "kept"),
     [
-        (("The city will raise fares.", "La municipalité haussera les tarifs."),
-         ("raise", "cut"), "hauss", "municipalité"),
+        (("The city will raise bus fares.", "La ville haussera les tarifs d'autocar."),
+         ("raise", "cut"), "hauss", "autocar"),
         (("The permit costs 40 dollars a year.", "L'autorisation coûte 40 dollars par an."),
          ("40", "90"), "40", "autorisation"),
         (("The ferry leaves at 7 p.m. on Sundays.", "Le bac part à 19 h le dimanche."),

@@ -7,12 +7,13 @@ import torch
 
 from trainer.forced import ForcedPass
 from trainer.learning.filters import is_wild
-from trainer.memory.differences import Contrast, is_near, rivals_of
+from trainer.memory.differences import Contrast, is_near, overreaches, rivals_of
 from trainer.memory.keys import Keys
 from trainer.memory.mixer import Mixer
 from trainer.memory.neighbours import Neighbours
 from trainer.memory.processor import MemoryProcessor
 from trainer.memory.recall import Recall, recall
+from trainer.memory.taught import TaughtTerms
 from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.settings import Decoding, Memory
@@ -30,6 +31,7 @@ class MemoryDecoder:
     keys: Keys
     settings: Memory
     usual_novelty: float  # a source with more may be foreign
+    taught: TaughtTerms
 
     def recall(self, source: str, view: MemoryView) -> Recall:
         return recall(source, view, self.settings)
@@ -87,8 +89,13 @@ class MemoryDecoder:
 
         best, rivals, without = decoded(dict(enumerate(recalls))), {}, {}
         for i, each in enumerate(recalls):
-            near = [match for match in each.matches if is_near(each.source, match)]
-            rivals[i] = rivals_of(each.source, best[i].output, [m.sentence for m in near])
+            source, output = each.source, best[i].output
+            near = [
+                m
+                for m in each.matches
+                if is_near(source, m) or overreaches(source, output, m.sentence)
+            ]
+            rivals[i] = rivals_of(source, output, [match.sentence for match in near])
             if best[i].doubted(rivals[i]):
                 without[i] = replace(each, matches=[m for m in each.matches if m not in near])
         second, mended = decoded(without), {}

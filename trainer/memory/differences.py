@@ -20,9 +20,10 @@ from trainer.forced import ForcedPass, read
 from trainer.memory.index import Sentence
 from trainer.memory.recall import Match
 from trainer.model import Model
-from trainer.text.words import words
+from trainer.text.words import content_words, words
 
 NEAR, SHORT = 0.6, 3  # share of words in common; words in a source, of which half will do
+SPARE = 2  # words by which a translation may be longer than the phrase that it translates
 MOST_DIFFERENCES = 4  # that are tested apart, at one forced pass each
 # In nats: support for a difference that needs no second opinion; support that is mere noise; and
 # how much likelier the recalled source must make a word for that word to be its own.
@@ -40,6 +41,16 @@ Nats = NDArray[np.float32]  # for each token of an output
 
 def is_near(source: str, match: Match) -> bool:
     return match.similarity >= NEAR or (match.similarity >= 0.5 and len(words(source)) <= SHORT)
+
+
+def overreaches(source: str, output: str, recalled: Sentence) -> bool:
+    """Whether the output copies a longer run of its target than the sources have in common."""
+    most = len(content_words(source) & content_words(recalled.source)) + SPARE
+    if len(content_words(output) & content_words(recalled.target)) <= most:
+        return False
+    said = words(output)
+    start, _, size = SequenceMatcher(None, said, words(recalled.target), False).find_longest_match()
+    return len(content_words(" ".join(said[start : start + size]))) > most
 
 
 class Tokens:

@@ -46,6 +46,11 @@ class Evidence(NamedTuple):
         """[positions, NEIGHBOURS]: 1 for the same key, and 0 for an average one."""
         return (self.of_neighbours[..., 0] + 2) / 4
 
+    @property
+    def similarity(self) -> Tensor:
+        """[positions, NEIGHBOURS]: that of each one's source."""
+        return self.of_neighbours[..., 6] / 2
+
 
 def before_each(tokens: Tensor, count: int) -> Tensor:
     """[length] -> [length, count]: the tokens before each one, the nearest first."""

@@ -15,6 +15,7 @@ from trainer.memory.neighbours import NEIGHBOURS, Evidence, Neighbours
 # The first corrections are the ones that a user watches for, and too few for the mixer to trust.
 # In a grown memory, leaning towards them lowers accuracy.
 LEAN, GROWN = 4.0, 200  # logits in an empty memory; sentences at which it has faded
+RELATED = 0.33  # share of words that its source must have in common; else it is only misleading
 NEAR, WHOLE = 0.3, 0.7  # closeness at which a neighbour starts to count, and counts as one
 
 
@@ -49,7 +50,8 @@ def _agreed_correction(evidence: Evidence) -> Tensor:
     """1 for a candidate to which two close neighbours, and all such, corrected this guess."""
     candidates, guess = evidence.candidates, evidence.candidates[:, NEIGHBOURS, None]
     weights = ((evidence.closeness - NEAR) / (WHOLE - NEAR)).clamp(0, 1)
-    weights = (weights * (evidence.present & (evidence.guesses == guess)))[:, None]
+    related = evidence.present & (evidence.similarity >= RELATED)
+    weights = (weights * (related & (evidence.guesses == guess)))[:, None]
     votes = ((candidates[:, :, None] == candidates[:, None, :NEIGHBOURS]) * weights).sum(2)
     agreement = votes / weights.sum(2).clamp(min=1e-6)
     return (candidates != guess) * agreement**2 * votes.clamp(max=2) / 2

@@ -121,8 +121,7 @@ def settle(job: Job) -> Steps[Result]:
     if len(parts) > 1 and tokens > job.split_over:
         return (yield from _in_parts(job, uses, parts))
     best = first = yield from _tried(Attempt(job, source), uses)
-    lacking = job.taught(source, first)
-    if taught := [t for t in lacking if all(t.end <= u.start or u.end <= t.start for u in uses)]:
+    if taught := [use for use in job.taught(source, first) if _is_apart(*use[:2], uses)]:
         uses = uses + taught
         best = first = replace(first, faults=first.faults + term_faults(first.text, taught))
     for attempt in _other_attempts(job, uses, first) if best.faults else ():
@@ -132,7 +131,7 @@ def settle(job: Job) -> Steps[Result]:
     if best.faults and len(parts) > 1:
         best = _better(best, (yield from _in_parts(job, uses, parts)))
     if best.faults and not job.prefix:
-        best = _better(best, (yield from _with_stand_ins(job, uses, best)))
+        best = _better(best, (yield from _with_stand_ins(job, uses, first, best)))
     # A translator can mend a doubled phrase, but has no use for a ramble or a blank.
     rambles = best.has("repetition") and len(best.text) > 2 * len(source)
     if not job.prefix and (rambles or best.harm == math.inf):
@@ -218,20 +217,20 @@ def _in_parts(job: Job, uses: list[Use], parts: list[str]) -> Steps[Result]:
     return Result(joined.text, joined.faults + list(dict.fromkeys(lost)), matches)
 
 
-def _with_stand_ins(job: Job, uses: list[Use], best: Result) -> Steps[Result]:
+def _with_stand_ins(job: Job, uses: list[Use], first: Result, best: Result) -> Steps[Result]:
     """The last resort: figures and terms go round the model, and the full stop comes or goes."""
     source, pair = job.source, job.reader.pair
     spans = _missed(job, uses, best)
     lost = figures.compare(source, best.text, pair).lost
     for number in figures.NUMBER.finditer(source) if lost else ():
         is_lost = any(number.start() <= figure.start < number.end() for figure in lost)
-        if is_lost and not any(
-            start < number.end() and number.start() < end for start, end, _ in spans
-        ):
+        if is_lost and _is_apart(*number.span(), spans):
             spans.append((*number.span(), figures.localised(number[0], pair)))
-    first = max(map(int, STAND_IN.findall(source)), default=0) + 1
-    values = {str(number): span for number, span in enumerate(sorted(spans), first)}
-    masked = _rewritten(source, [(start, end, f"[{n}]") for n, (start, end, _) in values.items()])
+    taken = max(map(int, STAND_IN.findall(source)), default=0)
+    values = {str(number): span for number, span in enumerate(sorted(spans), taken + 1)}
+    stand_ins = [(start, end, f"[{n}]") for n, (start, end, _) in values.items()]
+    copied = [term for term in _missed(job, uses, first) if _is_apart(*term[:2], spans)]
+    masked = _rewritten(source, stand_ins + copied)
     text = masked
     if _WORD.search(masked):
         # "No." is taken for a number's start, and "items selected" for nothing at all.
@@ -242,6 +241,10 @@ def _with_stand_ins(job: Job, uses: list[Use], best: Result) -> Steps[Result]:
         text = _edged_like(text, masked, job.reader)
     text = STAND_IN.sub(lambda own: values[own[1]][2] if own[1] in values else own[0], text)
     return _checked(job, text, uses)
+
+
+def _is_apart(start: int, end: int, others: Iterable[Sequence[Any]]) -> bool:
+    return all(end <= other[0] or other[1] <= start for other in others)
 
 
 def _rewritten(text: str, spans: Sequence[Rewrite]) -> str:
