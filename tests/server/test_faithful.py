@@ -69,7 +69,10 @@ def test_a_term_that_was_corrected_twice_overrules_an_old_habit(desk):
     assert "travailleurs" in desk.translate(asked)[0]
     desk.correct("Many workers lost their jobs.", "Beaucoup d'ouvriers ont perdu leur emploi.")
     desk.correct("The plant needs more workers.", "L'usine a besoin de plus d'ouvriers.")
-    assert "ouvriers" in desk.translate(asked)[0]
+    for source in asked, "Are the workers safe?", "We trust the workers of this town.":
+        (output,) = desk.translate(source)
+        assert "ouvriers" in output
+        desk.correct(source, output)  # which only confirms it
 
 
 def test_a_corrected_paragraph_comes_back_sentence_by_sentence(desk):

@@ -1,4 +1,4 @@
-"""Terms that were corrected in the same way at both of their latest uses.
+"""Terms that were corrected in the same way twice, and kept so since.
 
 The mixer has learned that old habits mostly return. But whoever corrects a term twice expects it
 from then on, so it is obeyed as the glossary is.
@@ -6,9 +6,9 @@ from then on, so it is obeyed as the glossary is.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise, product
+from itertools import pairwise, product, takewhile
 
 import numpy as np
 
@@ -23,6 +23,7 @@ STRAYS = 1  # recalled sentences that may have the new wording without the term
 LONGEST, MOST_TRIALS = 4, 8  # words in a wording; pairings of a phrase and a wording
 EXPLAINED = 1.0  # nats by which a term must make its corrections likelier
 STEM = 5  # letters
+Stems = frozenset[str]
 _WORD = re.compile(r"\w+(?:-\w+)*")
 
 
@@ -37,30 +38,46 @@ class TaughtTerms:
         self, source: str, output: str, recalled: Sequence[Sentence]
     ) -> dict[str, list[str]]:
         """The source's terms for which the output repeats what was corrected."""
-        if sum(each.pair.live for each in recalled) < 2:
-            return {}
         newest = sorted(recalled, key=precedence, reverse=True)
-        phrases = {each: _phrases(each.source) for each in newest}
-        targets = {each: _stems(each.target) for each in newest}
-        by_uses, terms, said = defaultdict(list), {}, _stems(output)
+        if sum(each.pair.live for each in newest) < 2:
+            return {}
+        by_corrections, terms, said = defaultdict(list), {}, _stems(output)
         for phrase in _phrases(source):
-            latest = tuple(each for each in newest if phrase in phrases[each])[:2]
-            if len(latest) == 2 and all(each.pair.live for each in latest):
-                by_uses[latest].append(phrase)
-        for uses, own in by_uses.items():
-            first, second = (targets[each] for each in uses)
-            others = [targets[each] for each in newest if phrases[each].keys().isdisjoint(own)]
-            new = {w for w in first & second - said if sum(w in each for each in others) <= STRAYS}
-            if not new:
-                continue
-            one, other = (_stems(u.pair.shown or self._translated(u.source)) for u in uses)
-            repeated = (said & one & other) - first - second
-            trials = list(product(own, _wordings(new - one - other, one | other, uses)))
-            if repeated and (trials := trials[:MOST_TRIALS]):
+            if corrections := self._corrections(phrase, said, newest):
+                by_corrections[corrections].append(phrase)
+        for (uses, new), phrases in by_corrections.items():
+            one, other = map(self._shown, uses)
+            repeated = (said & one & other) - _stems(uses[0].target) - _stems(uses[1].target)
+            trials = list(product(phrases, _wordings(new, one | other, uses)))[:MOST_TRIALS]
+            if repeated and trials:
                 gain, (phrase, wording) = max(zip(self._gains(uses, trials), trials, strict=True))
                 if gain > EXPLAINED:
                     terms[phrase] = [wording]
         return terms
+
+    def _corrections(
+        self, phrase: str, said: Stems, newest: list[Sentence]
+    ) -> tuple[tuple[Sentence, ...], Stems] | None:
+        """Two uses that brought in words which every use since has kept, and those words."""
+        uses = [each for each in newest if phrase in _phrases(each.source)]
+        live = list(takewhile(lambda each: each.pair.live, uses))
+        if len(live) < 2:
+            return None
+        others = [_stems(each.target) for each in newest if phrase not in _phrases(each.source)]
+        shared = _stems(live[0].target) & _stems(live[1].target) - said
+        new = frozenset(stem for stem in shared if sum(stem in each for each in others) <= STRAYS)
+        found: list[Sentence] = []
+        for at, use in enumerate(live):
+            # Later uses may only have confirmed it, once it was served.
+            if (new := new & _stems(use.target)) and (at < 2 or use.pair.shown):
+                found += [use] * bool(new - self._shown(use))
+            if len(found) == 2:
+                return tuple(found), new - self._shown(found[0]) - self._shown(found[1])
+        return None
+
+    def _shown(self, use: Sentence) -> Stems:
+        """What its translator started from or, if that is not known, would have."""
+        return _stems(use.pair.shown or self._translated(use.source))
 
     def _gains(self, uses: Sequence[Sentence], trials: list[tuple[str, str]]) -> list[float]:
         """A model copies a wording that is put into its source. In the place of the phrase that it
@@ -78,7 +95,7 @@ class TaughtTerms:
 
 
 @lru_cache(5000)
-def _stems(text: str) -> frozenset[str]:
+def _stems(text: str) -> Stems:
     """Of its content words, so that another form of a word is no other wording."""
     return frozenset(unaccented(word)[:STEM] for word in content_words(text))
 
@@ -91,7 +108,7 @@ def _phrases(text: str) -> dict[str, None]:
     return dict.fromkeys([*filter(content.__contains__, own), *pairs])
 
 
-def _wordings(new: Set[str], shown: Set[str], uses: Sequence[Sentence]) -> Iterator[str]:
+def _wordings(new: Stems, shown: Stems, uses: Sequence[Sentence]) -> Iterator[str]:
     """Runs of words that both targets have. Each holds a new word, and no end of it was shown."""
     target, earlier = uses[0].target, uses[1].target
     own = list(_WORD.finditer(target))
