@@ -10,14 +10,13 @@ import argparse
 import json
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import httpx
 import numpy as np
+from calls import keepup
 from gains import gain
 from serving import server
 
@@ -63,8 +62,7 @@ def main():
     args, more = parser.parse_known_args()
     options = ["--pair", "en-fr", "--model", args.model, *more]
     with tempfile.TemporaryDirectory() as name:
-        replay = [sys.executable, "-m", "keepup", "replay", args.file, "--limit", args.limit]
-        subprocess.run([*replay, "--run", name, *options], stdout=sys.stderr, check=True)
+        keepup("replay", args.file, "--limit", args.limit, "--run", name, *options)
         rows = list(Run(Path(name), {}).results.outputs())
     print(json.dumps({"how": "replay", "gain": round(gain(rows)[0], 2)}), flush=True)
     for how, stopped in ("served", False), ("served, trainer stopped", True):

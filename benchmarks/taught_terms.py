@@ -10,13 +10,12 @@ nothing else in the memory; after a history that has the usual French; and after
 import argparse
 import json
 import re
-import subprocess
-import sys
 import tempfile
 from itertools import islice
 from pathlib import Path
 
 import httpx
+from calls import keepup, translated
 from serving import server
 
 from producers.files import read_rows
@@ -57,11 +56,6 @@ def lessons(file, half):
             yield term, wanted, edits, [source for source, _ in uses[2 : 2 + ASKED]]
 
 
-def keepup(*arguments, stdin=None):
-    command = [sys.executable, "-m", "keepup", *map(str, arguments)]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=True).stdout
-
-
 def teach(folder, options, taught):
     edits = [{"source": s, "target": t} for _, _, edits, _ in taught for s, t in edits]
     with server(folder, options) as address:
@@ -70,8 +64,7 @@ def teach(folder, options, taught):
 
 def show(name, folder, taught):
     asked = [(wanted, source) for _, wanted, _, sources in taught for source in sources]
-    lines = "\n".join(source for _, source in asked)
-    outputs = keepup("translate", "--run", folder / "run", stdin=lines).splitlines()
+    outputs = translated([source for _, source in asked], "--run", folder / "run")
     held = sum(has(wanted, output) for (wanted, _), output in zip(asked, outputs, strict=True))
     print(f"{name}: {held} of {len(asked)} ({held / len(asked):.0%})", flush=True)
 

@@ -58,6 +58,7 @@ DECISION_COLOURS = {
     "deferred": "gray",
     "rolled_back": "orange",
     "retracted": "purple",
+    "rebased": "blue",
 }
 _LAST_DECISIONS = "FROM decisions WHERE stream = :stream ORDER BY position DESC, wall_time DESC"
 ANNOTATIONS = f"""SELECT position AS "Sentences", time AS "Time", kind AS "Decision",

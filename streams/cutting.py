@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -12,6 +12,7 @@ from streams.segments import (
     Flush,
     GlossaryChange,
     Origin,
+    Rebase,
     Retract,
     Rollback,
     Segment,
@@ -41,6 +42,7 @@ class Batch(BaseModel):
     end: int  # exclusive
     flushed: bool = False
     rollback_to: int | None = None  # its last record is that command
+    rebase: Rebase | None = None  # likewise
     counted: int  # fit segments before `end`
     opened: tuple[int, int]  # `end` and `counted` of the last stage: where a cutter resumes
     rule: Rule
@@ -120,12 +122,12 @@ class Cutter:
             self._emit("stage", self.position, flushed=True)
         elif type(event) is Rollback:
             self._emit("stage", self.position, flushed=True, rollback_to=event.to)
+        elif type(event) is Rebase:
+            self._emit("stage", self.position, flushed=True, rebase=event)
         elif type(event) in (Retract, GlossaryChange):  # which then hold for whole batches
             self._emit("update", self.position)
 
-    def _emit(
-        self, kind: Kind, end: int, flushed: bool = False, rollback_to: int | None = None
-    ) -> None:
+    def _emit(self, kind: Kind, end: int, **command: Any) -> None:
         start, self._updated = self._updated, end
         if kind == "stage":
             start, self._opened, self._day = self._opened[0], (end, self._counted), None
@@ -133,8 +135,7 @@ class Cutter:
             kind=kind,
             start=start,
             end=end,
-            flushed=flushed,
-            rollback_to=rollback_to,
+            **command,
             counted=self._counted,
             opened=self._opened,
             rule=self.rule,

@@ -65,7 +65,7 @@ class Decision(BaseModel):
 
     type: Literal["decision"] = "decision"
     position: int
-    kind: Literal["promoted", "refused", "deferred", "rolled_back", "retracted"]
+    kind: Literal["promoted", "refused", "deferred", "rolled_back", "retracted", "rebased"]
     time: datetime  # the stream's
     wall_time: datetime = Field(default_factory=now)
     stage: int

@@ -99,7 +99,15 @@ class GlossaryChange(BaseModel):
     terms: dict[Text, list[Text]]
 
 
-Command = Flush | Rollback | Retract | GlossaryChange
+class Rebase(BaseModel):
+    """Goes on from another base model, which the trainer's folder holds."""
+
+    type: Literal["rebase"]
+    base: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]  # its fingerprint
+    name: Text
+
+
+Command = Flush | Rollback | Retract | GlossaryChange | Rebase
 FLUSH = Flush(type="flush")
 
 

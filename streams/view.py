@@ -2,9 +2,11 @@
 
 import json
 import zlib
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from streams.segments import Origin
@@ -81,7 +83,11 @@ class View:
         )
 
     def __contains__(self, ordinal: int) -> bool:
-        return any(start <= ordinal < end for start, end in self.spans)
+        return bisect(self._edges, ordinal) % 2 == 1
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        return [*chain(*self.spans)]
 
     def within(self, *spans: Span) -> "View":
         """As if no other pairs had come."""
@@ -100,7 +106,8 @@ class View:
     def at(self, ordinals: Sequence[int]) -> list[Pair]:
         """In the order given."""
         among = "ordinal IN (SELECT value FROM json_each(?))"
-        found = {pair.ordinal: pair for pair in self._counting(among, json.dumps(ordinals))}
+        ours = json.dumps([*filter(self.__contains__, ordinals)])
+        found = {pair.ordinal: pair for pair in self._counting(among, ours)}
         return [found[ordinal] for ordinal in ordinals if ordinal in found]
 
     def with_id(self, segment_id: str) -> Pair | None:
@@ -153,5 +160,5 @@ class View:
             ) ORDER BY ordinal"""
         for *row, revisions in self.db.rows(query, *values, self.position):
             revised = revisions and any(int(each) in self for each in revisions.split(","))
-            if row[0] in self and not revised:
+            if not revised:
                 yield Pair._make(row)

@@ -18,7 +18,7 @@ from streams.sqlite import Derived
 from streams.view import Pair
 from trainer.forced import read
 from trainer.learning import filters, gate
-from trainer.learning.state import LearnerState, LearnerStates
+from trainer.learning.state import GateState, LearnerState, LearnerStates, Recent
 from trainer.learning.updates import Outcome, Updater
 from trainer.memory import index
 from trainer.memory.decoding import MemoryDecoder
@@ -48,6 +48,11 @@ class Models(NamedTuple):
     serving: Model
     promoted: Model  # the last stage's; sentence updates move `serving` on from it
     reader: Model  # of the memory's keys: an earlier one, while its keys still suit
+    base: Model
+
+    @classmethod
+    def of(cls, base: Model) -> "Models":
+        return cls(base, base, base, base)
 
 
 def translator_of(
@@ -64,14 +69,14 @@ class Learner:
     def __init__(
         self, base: Model, parts: Parts, interpreter: Interpreter, key_file: Derived | None = None
     ) -> None:
-        self.base, self.parts, self.interpreter, self._key_file = base, parts, interpreter, key_file
+        self.parts, self.interpreter, self._key_file = parts, interpreter, key_file
         interpreter.db.define(index.TABLES)
-        self.frozen: Translate = Translator(base, parts.decoding)
-        self._trust = AlignmentCheck(base)
-        self.restore(LearnerStates(), Models(base, base, base), None)
+        self.restore(LearnerStates(), Models.of(base), None)
 
     def restore(self, states: LearnerStates, models: Models, mixer_state: Any) -> None:
-        self.states, self.promoted = states, models.promoted
+        self.states, self.promoted, self.base = states, models.promoted, models.base
+        self.frozen: Translate = Translator(self.base, self.parts.decoding)
+        self._trust = AlignmentCheck(self.base)
         self._serve(models.serving)
         self.keys = self._keys(models.reader, self.state.reader)
         self.calibration = Calibration(self.base.network.device)
@@ -177,6 +182,14 @@ class Learner:
         elif self.parts.memory and self.memory.log.end > self.states.at_version.count:
             self._new_version()  # the memory has grown, and is part of what serves
         return trained
+
+    def rebase(self, base: Model, name: str) -> None:
+        """The memory stays. What was learned of the old model's ways starts afresh."""
+        state = self.state
+        state.base = state.reader = name
+        state.gate, state.losses, state.doubted = GateState(), Recent(), []
+        self.restore(self.states, Models.of(base), None)
+        self._new_version()
 
     def rolled_back(self, then: LearnerState) -> LearnerStates:
         """The states to `restore`, to go on from a version without what came since."""

@@ -30,7 +30,7 @@ Pair = tuple[str, str]
 class Origin:
     """What an export needs from the checkpoint that the model came from."""
 
-    format: Literal["opennmt", "t5", "marian"]
+    format: Literal["opennmt", "t5", "marian", "m2m_100"]
     pair: tuple[str, str]
     files: dict[str, Any] = field(default_factory=dict)  # its JSON files, by name
 

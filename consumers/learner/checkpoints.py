@@ -61,6 +61,10 @@ class Checkpoint:
         return self.state.progress.version
 
     @property
+    def base(self) -> str | None:
+        return self.state.learner.now.base
+
+    @property
     def reached(self) -> tuple[int, int, int]:
         """Its position in each topic."""
         return self.state.progress.position, self.state.next_batch, self.state.published
@@ -125,17 +129,14 @@ class Checkpoints:
 
     def serving(self, latest: Checkpoint | None, interpreter: Interpreter) -> Choice:
         """The `latest`, unless the log has a roll-back that the trainer has not reached."""
-        progress, count = (
-            latest.state.progress if latest else Progress(),
-            len(interpreter.rollbacks(0)),
-        )
+        progress = latest.state.progress if latest else Progress()
+        count = len(interpreter.rollbacks(0))
         if not (pending := interpreter.rollbacks(progress.position)):
             return Choice(latest, False, progress, count)
         # In a rebuild its version may be yet to come. Earlier weights have seen nothing undone.
         kept = [c for c in self.all() if 0 < c.version <= pending[-1]]
-        return Choice(
-            max(reversed(kept), key=lambda c: c.version, default=None), True, progress, count
-        )
+        nearest = max(reversed(kept), key=lambda c: c.version, default=None)
+        return Choice(nearest, True, progress, count)
 
     def positions(self) -> dict[int, int]:
         """In the log, of each kept version."""

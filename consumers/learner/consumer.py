@@ -32,6 +32,7 @@ from streams.cutting import Batch
 from streams.evaluations import Claim, Evaluation, Progress, SetAside, now
 from streams.interpreter import Interpreter
 from streams.log import Log
+from streams.segments import Rebase
 from streams.sqlite import Derived
 from trainer.learner import Learner
 from trainer.learning.updates import Outcome
@@ -69,8 +70,10 @@ class TrainerConsumer:
         trainer_id: str,
         baseline_file: Path | None = None,
         key_file: Derived | None = None,
+        later_base: Callable[[str], Model | None] = lambda fingerprint: None,
     ) -> None:
         """Refuses, before it writes anything, a stream or run that began in another way."""
+        self._first_base, self._later_base, self._baseline_file = base, later_base, baseline_file
         self.log, self.plan, self.tests = log, plan, tests
         self.checkpoints, self.interpreter = checkpoints, interpreter
         # Beside a GPU, scoring would take as long as the model does, and the cores are idle.
@@ -90,10 +93,9 @@ class TrainerConsumer:
             refuse_changes(latest.state.claim, claim)
         self._claim_stream(claim)
         interpreter.catch_up(log)
-        self._baselines = Baselines(base, claim.base_sha256, plan.decoding, baseline_file)
         self.learner = Learner(base, plan, interpreter, key_file)
-        self.learner.frozen = self._baselines.translate
         self.state = self._resume() or State(claim=claim)
+        self._freeze_base()
         self._second_uses = SecondUses(interpreter, self.learner.state.count)
         self._digest: tuple[int, str | None] = -1, None  # a version, and its weights'
         self._saved_batch, self._allowance = self.state.next_batch, Allowance()
@@ -122,13 +124,27 @@ class TrainerConsumer:
         self.checkpoints.discard()
         while latest := self.checkpoints.latest():
             try:
-                snapshots.restore(self.learner, latest, latest.state.learner, at_version=False)
+                base = self._base(latest.base)
+                snapshots.restore(
+                    self.learner, latest, latest.state.learner, base, at_version=False
+                )
             except Damaged as error:
                 logger.warning("%s is missing or damaged; making it again from the log", error.file)
                 self.checkpoints.discard(latest.folder)
             else:
                 return latest.state
         return None
+
+    def _base(self, name: str | None) -> Model:
+        if base := self._later_base(name) if name else self._first_base:
+            return base
+        raise RunError(f"this run's folder lacks its base model {name}; give it to `keepup rebase`")
+
+    def _freeze_base(self) -> None:
+        """Gains are over the base of the day, so that they stay the learning's."""
+        base, name = self.learner.base, self.learner.state.base or self.state.claim.base_sha256
+        self._baselines = Baselines(base, name, self.plan.decoding, self._baseline_file)
+        self.learner.frozen = self._baselines.translate
 
     def _wanted(self) -> set[int]:
         """A version that a later roll-back returns to must be saved, and kept until then."""
@@ -162,7 +178,9 @@ class TrainerConsumer:
             decided = self._roll_back(batch.rollback_to, batch.end - 1)
         else:
             self._note(learner.update(batch.flushed))
-            if batch.kind == "stage":
+            if batch.rebase:
+                decided = self._rebase(batch.rebase)
+            elif batch.kind == "stage":
                 outcome, verdict = learner.consolidate(partial(self._show, count))
                 self._note(outcome)
                 decided = asdict(verdict) if verdict else {}
@@ -211,10 +229,8 @@ class TrainerConsumer:
 
     def _roll_back(self, version: int, position: int) -> dict[str, Any]:
         if not self.interpreter.rollbacks(position, position + 1):
-            return {
-                "kind": "refused",
-                "reason": f"the roll-back failed: version {version} was not kept",
-            }
+            reason = f"the roll-back failed: version {version} was not kept"
+            return {"kind": "refused", "reason": reason}
         if version not in self.checkpoints.versions():
             raise RunError(
                 f"{self.checkpoints.folder}: a roll-back needs version {version}, which is lost; "
@@ -223,8 +239,18 @@ class TrainerConsumer:
         reason = f"from version {self.state.progress.version}"
         checkpoint = self.checkpoints.of_version(version)
         states = self.learner.rolled_back(Choice(checkpoint, at_version=True).state)
-        snapshots.restore(self.learner, checkpoint, states, at_version=True)
+        snapshots.restore(
+            self.learner, checkpoint, states, self._base(states.now.base), at_version=True
+        )
+        self._freeze_base()
         return {"kind": "rolled_back", "reason": reason}
+
+    def _rebase(self, command: Rebase) -> dict[str, Any]:
+        if not (base := self._later_base(command.base)):
+            return {"kind": "refused", "reason": f"the trainer's folder lacks {command.name}"}
+        self.learner.rebase(base, command.base)
+        self._freeze_base()
+        return {"kind": "rebased", "reason": f"on {command.name}"}
 
     def _note(self, outcome: Outcome) -> None:
         progress, stage = self.state.progress, self.state.stage
@@ -275,7 +301,10 @@ class TrainerConsumer:
             self._digest = state.progress.version, learner.model.weights_sha256()
         self._publish_progress(self._digest[1])
         is_base = not state.progress.version or learner.model is learner.base
-        state.learner, state.weights = learner.states, None if is_base else self._digest[1]
+        state.learner, state.weights = (
+            learner.states,
+            learner.state.base if is_base else self._digest[1],
+        )
         state.published = self.log.end("evaluations")
         self.checkpoints.save(state, partial(snapshots.write, learner))
         self.interpreter.catch_up(self.log)

@@ -24,17 +24,13 @@ SERVING, PROMOTED, READER = "", "promoted.", "reader."  # each begins the names 
 def write(learner: Learner, new: Checkpoint, earlier: Sequence[Checkpoint]) -> None:
     """Weights that an earlier checkpoint holds are linked, and the base's left out."""
     parts, folder = learner.parts, new.folder
+    models = {SERVING: learner.model, PROMOTED: learner.promoted, READER: learner.keys.reader}
     held = {digest: (c.folder, role) for c in earlier for role, digest in _stored(c).items()}
     for role, digest in _stored(new).items():
         if digest in held:
             for name in (native.WEIGHTS, native.DESCRIPTION):
                 os.link(held[digest][0] / (held[digest][1] + name), folder / (role + name))
         else:
-            models = {
-                SERVING: learner.model,
-                PROMOTED: learner.promoted,
-                READER: learner.keys.reader,
-            }
             native.save(models[role], folder, role)
     if parts.online:
         _save(learner.updater.optimizer_state, folder / OPTIMIZER)
@@ -43,12 +39,17 @@ def write(learner: Learner, new: Checkpoint, earlier: Sequence[Checkpoint]) -> N
 
 
 def restore(
-    learner: Learner, checkpoint: Checkpoint | None, states: LearnerStates, *, at_version: bool
+    learner: Learner,
+    checkpoint: Checkpoint | None,
+    states: LearnerStates,
+    base: Model,
+    *,
+    at_version: bool,
 ) -> None:
     """Its tensors as they were when it was written, or when its version was made."""
-    base, parts = learner.base, learner.parts
+    parts = learner.parts
     if checkpoint is None:
-        learner.restore(states, Models(base, base, base), None)
+        learner.restore(states, Models.of(base), None)
         return
     mixers = mixer_states(checkpoint, base.network.device) if parts.memory else [None, None]
     learner.restore(states, models(checkpoint, base, {}), mixers[at_version])
@@ -58,8 +59,8 @@ def restore(
 
 
 def models(checkpoint: Checkpoint, base: Model, at_hand: Mapping[str | None, Model]) -> Models:
-    """Placed as the base is. Those `at_hand`, by their weights' hash, are not loaded again."""
-    state, found = checkpoint.state, {None: base, **at_hand}
+    """Placed as its base is. Those `at_hand`, by their weights' hash, are not loaded again."""
+    state, found = checkpoint.state, {**at_hand, checkpoint.base: base}
     for role, digest in _stored(checkpoint).items():
         if digest not in found:
             loaded = model(checkpoint, role).place(str(base.network.device))
@@ -67,10 +68,8 @@ def models(checkpoint: Checkpoint, base: Model, at_hand: Mapping[str | None, Mod
             for own, first in ((loaded.source, base.source), (loaded.target, base.target)):
                 own.learned = first.learned + len(own.pieces) - len(first.pieces)
             found[digest] = replace(loaded, bf16=base.bf16, quantised=base.quantised)
-    serving = found[state.weights]
-    return Models(
-        serving, found.get(f"{PROMOTED}{state.weights}", serving), found[state.learner.now.reader]
-    )
+    serving, reader = found[state.weights], found[state.learner.now.reader]
+    return Models(serving, found.get(f"{PROMOTED}{state.weights}", serving), reader, base)
 
 
 def model(checkpoint: Checkpoint, role: str = SERVING) -> Model:
@@ -91,7 +90,7 @@ def _stored(checkpoint: Checkpoint) -> dict[str, str]:
     weights, reader, settings = state.weights, state.learner.now.reader, state.claim.settings
     promoted = weights and settings["online"] and settings["stages"] and f"{PROMOTED}{weights}"
     names = {SERVING: weights, PROMOTED: promoted, READER: reader != weights and reader}
-    return {role: name for role, name in names.items() if name}
+    return {role: name for role, name in names.items() if name and name != checkpoint.base}
 
 
 def _save(value: Any, file: Path) -> None:

@@ -67,7 +67,7 @@ class State(BaseModel):
     tested: dict[str, Tested] = {}
     time: datetime | None = None  # of the last segment
     learner: LearnerStates = LearnerStates()
-    weights: str | None = None  # the hash of those that serve, unless they are the base's
+    weights: str | None = None  # the hash of those that serve, or the base's name
     published: int = 0  # position in the evaluations topic
 
 

@@ -9,7 +9,7 @@ from keepup.run.inputs import Playback
 from keepup.run.settings import Values, merged
 from producers.replay import Selection
 
-SITTINGS = Path(__file__).with_name("demo.tsv")
+SITTINGS = Path(__file__).parent.with_name("demo.tsv")
 TERMS = {
     "ice storm": "tempête de verglas",
     "time allocation": "attribution de temps",

@@ -178,9 +178,9 @@ def rollback(
     assignments: o.Set = None,
 ) -> None:
     """Return to an earlier version: its weights and its memory."""
-    from keepup.run import undo
+    from keepup.run import commands
 
-    print(undo.roll_back(o.run(context, must_exist=True), to))
+    print(commands.roll_back(o.run(context, must_exist=True), to))
 
 
 @app.command()
@@ -192,6 +192,21 @@ def retract(
     assignments: o.Set = None,
 ) -> None:
     """Take segments out of the memory and of all future training."""
-    from keepup.run import undo
+    from keepup.run import commands
 
-    print(undo.retract(o.run(context, must_exist=True), ids))
+    print(commands.retract(o.run(context, must_exist=True), ids))
+
+
+@app.command()
+def rebase(
+    context: Context,
+    folder: o.Folder,
+    model: o.Model = None,
+    tokenizer: o.Tokenizer = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+) -> None:
+    """Go on from another base model. The memory, the glossary and the history stay."""
+    from keepup.run import commands
+
+    print(commands.rebase(o.run(context, must_exist=True)))

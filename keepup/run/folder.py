@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 _OWN = r"(log|results|memory|keys|shown)\.sqlite(-\w+)?|(run|terms|glossary)\.json"
-_OWN += "|trainer_id|base|tests|checkpoints|locks"
+_OWN += "|trainer_id|bases?|tests|checkpoints|locks"
 ROLES = ("produce", "cut", "train", "record")
 
 
@@ -55,6 +55,10 @@ class Run:
         self.base_folder, self.key_file = folder / "base", folder / "keys.sqlite"
         if self._stored.get("format") == 1:
             self._upgrade()
+
+    def folder_of(self, base: str | None) -> Path:
+        """That of the first base model, or of a later one by its fingerprint."""
+        return self.folder / "bases" / base if base else self.base_folder
 
     def check_pair(self) -> None:
         """For commands that start no trainer, which checks every setting."""

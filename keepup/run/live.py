@@ -51,6 +51,8 @@ class _Loaded(NamedTuple):
     choice: Choice
     translator: Translator
     keys: Keys
+    base: Model
+    trust: AlignmentCheck
 
 
 class LiveView:
@@ -74,8 +76,6 @@ class LiveView:
         self._run, self._log, self._interpreter, self._loader = run, log, interpreter, loader
         self._parts, self._lock = run.settings.parts, threading.Lock()
         self._fixed = None if version is None else Choice(run.checkpoints.of_version(version), True)
-        self._base = models.placed(models.saved_model(run, None), run.settings)
-        self._trust = AlignmentCheck(self._base)
         self._key_file = Derived(run.key_file) if self._parts.memory else None
         self._latest: Checkpoint | None = None
         self._loading: Future[_Loaded] | None = None
@@ -104,12 +104,12 @@ class LiveView:
                 self._unread.extend(range(max(known, end - MOST_AHEAD), end))
             if self._parts.memory:
                 catch_up = index.index_some if self._loader else index.index_all
-                catch_up(moment.memory.log, self._base.reader)
+                catch_up(moment.memory.log, loaded.base.reader)
             return moment
 
     def work_ahead(self) -> bool:
         """A little of what a request would otherwise lack. Says whether there is more."""
-        memory, reader = self.now().memory, self._base.reader
+        memory, reader = self.now().memory, self._loaded.base.reader
         if not (self._parts.memory and (self._unread or index.index_some(memory.log, reader))):
             return False
         for pair in memory.accepted_at([self._unread.pop()] if self._unread else []):
@@ -132,7 +132,7 @@ class LiveView:
             view = replace(interpreter.view(choice.state.position), position=interpreter.position)
         else:
             view = interpreter.served(choice.progress.position)
-        memory = choice.state.memory(view, self._parts, self._trust)
+        memory = choice.state.memory(view, self._parts, self._loaded.trust)
         return Moment(self._loaded.translator, memory, choice.state.version)
 
     def _choose(self) -> Choice:
@@ -168,16 +168,19 @@ class LiveView:
                     raise  # or else a quick trainer has pruned it, and there is a later one
 
     def _load_one(self, choice: Choice, before: _Loaded | None) -> _Loaded:
-        base, state, checkpoint = self._base, choice.state, choice.checkpoint
+        state, checkpoint = choice.state, choice.checkpoint
+        if before and before.choice.state.base == state.base:
+            base, trust = before.base, before.trust
+        else:
+            base = models.placed(models.saved_base(self._run, state.base), self._run.settings)
+            trust = AlignmentCheck(base)
         at_hand: dict[str | None, Model] = {}
         if before:
             at_hand = {
                 before.keys.weights: before.keys.reader,
                 before.choice.weights: before.translator.model,
             }
-        found = (
-            snapshots.models(checkpoint, base, at_hand) if checkpoint else Models(base, base, base)
-        )
+        found = snapshots.models(checkpoint, base, at_hand) if checkpoint else Models.of(base)
         mixer = Mixer.prior().to(base.network.device)
         if checkpoint and self._parts.memory:
             states = snapshots.mixer_states(checkpoint, base.network.device)
@@ -194,4 +197,4 @@ class LiveView:
             with found.reader.inference(rough=bool(self._parts.memory)):
                 pass
         translator = translator_of(self._parts, state, found.serving, base, mixer, keys)
-        return _Loaded(choice, replace(translator, terms=self._terms), keys)
+        return _Loaded(choice, replace(translator, terms=self._terms), keys, base, trust)

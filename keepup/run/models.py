@@ -11,7 +11,6 @@ import torch
 from consumers.errors import RunError
 from consumers.files import written_aside
 from consumers.learner import snapshots
-from consumers.learner.checkpoints import Checkpoint
 from consumers.learner.consumer import Tests, TrainerConsumer, fingerprint
 from consumers.learner.reports import Pairs
 from consumers.learner.terms import Term, Terms
@@ -45,20 +44,26 @@ def read_pairs(files: list[Path], settings: Settings) -> list[tuple[str, str]]:
     return [(row.source, row.target) for row in fit_rows(Selection(files), settings.languages)]
 
 
-def saved_model(run: Run, checkpoint: Checkpoint | None) -> Model:
+def saved_base(run: Run, name: str | None) -> Model:
     if not run.base_folder.exists():
         raise RunError(f"{run.folder}: no model here; it is in the trainer's run folder")
-    return (
-        snapshots.model(checkpoint)
-        if checkpoint and checkpoint.state.weights
-        else native.load(run.base_folder)
-    )
+    return native.load(run.folder_of(name))
+
+
+def keep_base(run: Run, base: Model, name: str | None) -> None:
+    if not run.folder_of(name).exists():
+        with written_aside(run.folder_of(name)) as aside:
+            aside.mkdir()
+            native.save(base, aside)
 
 
 def run_model(run: Run, version: int | None = None) -> Model:
     """The last saved version, unless another is named."""
     kept = run.checkpoints
-    return saved_model(run, kept.latest() if version is None else kept.of_version(version))
+    checkpoint = kept.latest() if version is None else kept.of_version(version)
+    if checkpoint and checkpoint.state.weights != checkpoint.base:
+        return snapshots.model(checkpoint)
+    return saved_base(run, checkpoint.base if checkpoint else None)
 
 
 @dataclass
@@ -76,14 +81,22 @@ class Materials:
         if not run.base_folder.exists():
             return cls(placed(named_model(run.settings), run.settings), tests, terms)
         base = native.load(run.base_folder)
-        named = run.given.keys() & {"model", "loading"}
-        if named and fingerprint(named_model(run.settings)) != fingerprint(base):
-            raise RunError(f"model: {run.settings.model} is not the base that this run began with")
+        if run.given.keys() & {"model", "loading"}:
+            named = fingerprint(named_model(run.settings))
+            if named != fingerprint(base) and not run.folder_of(named).exists():
+                raise RunError(
+                    f"model: {run.settings.model} is not the base that this run began with; "
+                    "`keepup rebase` changes to it"
+                )
         return cls(placed(base, run.settings), tests, terms)
 
     @contextmanager
     def trainer(self, run: Run, log: Log) -> Iterator[TrainerConsumer]:
         settings = run.settings
+
+        def later_base(name: str) -> Model | None:
+            return placed(saved_base(run, name), settings) if run.folder_of(name).exists() else None
+
         with (
             run.interpreter(log, may_copy=False) as interpreter,
             closing(Derived(run.key_file if settings.parts.memory else None)) as key_file,
@@ -99,16 +112,14 @@ class Materials:
                 run.trainer_id(),
                 settings.baseline_file,
                 key_file,
+                later_base,
             )
             self.keep(run)
             yield consumer
 
     def keep(self, run: Run) -> None:
         """The run keeps its own copies, and so outlives the files that it was given."""
-        if not run.base_folder.exists():
-            with written_aside(run.base_folder) as aside:
-                aside.mkdir()
-                native.save(self.base, aside)
+        keep_base(run, self.base, None)
         for name, pairs in self.tests.items():
             if not _test_file(run, name).exists():
                 with written_aside(_test_file(run, name)) as aside:

@@ -59,7 +59,7 @@ class Settings(Section):
     pair: str | None = None
     """Source and target language, such as `en-fr`."""
     model: str | None = None
-    """An OpenNMT-py checkpoint, or a T5 or Marian folder or hub name."""
+    """An OpenNMT-py checkpoint, or a T5, Marian, NLLB or M2M100 folder or hub name."""
     strategy: strategies.Strategy = "hybrid"
     """`hybrid`, `frozen`, `stages`, `online` or `batch`."""
     stage: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["day"] = 3000

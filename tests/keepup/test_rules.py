@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from lxml import etree
 
-from keepup.run import export, undo
+from keepup.run import commands, export
 from keepup.run.folder import Run
 from keepup.run.replay import replay
 from keepup.run.status import status
@@ -52,7 +52,7 @@ def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(
     options = [*toy_options, "--set=dashboard.enabled=false", "--set=keep_versions=2"]
     keepup("replay", tmp_path / "first.tsv", "--run", tmp_path / "first", *options)
     keepup("rollback", "--run", tmp_path / "first", "--to", 0)
-    monkeypatch.setattr(undo, "SHORT_BACKLOG", -1)  # the trainer runs only when a step says so
+    monkeypatch.setattr(commands, "SHORT_BACKLOG", -1)  # the trainer runs only when a step says so
     with (
         Run(tmp_path / "first", {}).log() as log,
         Run(tmp_path / "first", {}).interpreter(log) as first,
@@ -82,14 +82,14 @@ def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(
         @rule(name=IDS)
         def retract(self, name):
             if name in self.sent:
-                undo.retract(self.run, [name])
+                commands.retract(self.run, [name])
                 self.rules.retract(name)
 
         @rule(data=st.data())
         def roll_back(self, data):
             kept = self.run.checkpoints.versions()
             version = kept[data.draw(st.integers(0, 3)) % len(kept)]
-            undo.roll_back(self.run, version)
+            commands.roll_back(self.run, version)
             self.rules.roll_back(version)
 
         @rule()

@@ -96,7 +96,7 @@ def test_the_glossary_is_obeyed_from_each_change_on(desk):
     terms = [{"source": "report", "target": "étude"}, {"source": "Blue Box"}]
     assert desk.put("/v1/glossary", json={"terms": terms}).json() == {"terms": 2}
     output, found = details(desk, asked)
-    assert output.startswith("L'étude") and "Blue Box" in output
+    assert output.startswith(("L'étude", "L’étude")) and "Blue Box" in output
     assert [term["target"] for term in found["terms"]] == ["étude", "Blue Box"]
     desk.correct("A report.", "Un rapport.")
     output, found = details(desk, "A report.")

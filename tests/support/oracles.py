@@ -185,6 +185,32 @@ def marian_folder(folder, **options):
     return folder
 
 
+def m2m100_folder(folder, nllb):
+    import sentencepiece
+    import transformers
+    from transformers.tokenization_utils_base import generate_merges
+
+    file = folder / "unsaved"
+    ids = {"bos_id": 0, "pad_id": 1, "eos_id": 2, "unk_id": 3}
+    scored = train_sentencepiece(file, ENGLISH + FRENCH, model_type="bpe", **ids)
+    pieces = {piece: index for index, (piece, _) in enumerate(scored)}
+    assert sentencepiece.SentencePieceProcessor(str(file)).id_to_piece(3) == "<unk>"
+    if nllb:
+        merges = generate_merges(pieces, {piece: -index for piece, index in pieces.items()})
+        tokenizer = transformers.NllbTokenizer(pieces, merges, tgt_lang="fra_Latn")
+    else:
+        (folder / "vocab.json").write_text(json.dumps(pieces))
+        tokenizer = transformers.M2M100Tokenizer(folder / "vocab.json", str(file), "en", "fr")
+    tokenizer.save_pretrained(folder)
+    config = transformers.M2M100Config(
+        vocab_size=len(pieces) + 210, d_model=32, encoder_layers=2, decoder_layers=1,
+        encoder_attention_heads=4, decoder_attention_heads=4, encoder_ffn_dim=64,
+        decoder_ffn_dim=64,
+    )  # fmt: skip
+    randomise(transformers.M2M100ForConditionalGeneration(config)).save_pretrained(folder)
+    return folder
+
+
 def transformers_model(folder):
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -203,10 +229,11 @@ def transformers_search(oracle, source, model, beam=1):
     end = target.ids["</s>"]
     banned = [target.ids[piece] for piece in target.reserved if piece != "</s>"]
     output = oracle.generate(
-        torch.tensor([source]), num_beams=beam, suppress_tokens=banned, do_sample=False,
+        torch.tensor([source]), decoder_input_ids=torch.tensor([target.ids_of(target.prefix)]),
+        num_beams=beam, suppress_tokens=banned, do_sample=False,
         max_new_tokens=3 * len(source) + 20, early_stopping=beam > 1, renormalize_logits=True,
     )  # fmt: skip
-    return [token for token in output[0, 1:].tolist() if token != end]
+    return [token for token in output[0, len(target.prefix) :].tolist() if token != end]
 
 
 def examples(model):

@@ -50,6 +50,25 @@ def test_ids_logits_and_output_agree_on_the_way_in_and_out(name, tmp_path):
     assert again.target.pieces == model.target.pieces
 
 
+@pytest.mark.parametrize("nllb", [False, True])
+def test_m2m100_and_nllb_agree_with_transformers_and_export_to_opennmt(nllb, tmp_path):
+    model = formats.load(str(oracles.m2m100_folder(tmp_path, nllb)), PAIR)
+    oracle, tokenizer = transformers_model(tmp_path)
+    sources = [source for source, _ in oracles.examples(model)]
+    assert sources == tokenizer(SOURCES).input_ids
+    assert model.target.prefix == ["</s>", "fra_Latn" if nllb else "__fr__"]
+    ids = model.target.frame(model.target.split(oracles.FRENCH[0]))[1:]
+    assert tokenizer(text_target=oracles.FRENCH[0]).input_ids == ids
+    oracles.assert_same_logits(model, partial(transformers_logits, oracle))
+    theirs = [oracles.transformers_search(oracle, source, model) for source in sources[:3]]
+    assert model.search(sources[:3]) == theirs
+    config = opennmt.save(model, tmp_path / "out.pt")
+    assert formats.load(str(tmp_path / "out.pt"), PAIR).search(sources[:3]) == theirs
+    assert config.exists()
+    with pytest.raises(ModelError, match=r"set loading\.target_prefix"):
+        formats.load(str(tmp_path), ("en", "iu"))
+
+
 def test_marian_opens_from_a_bin_file_and_refuses_what_it_cannot_do(tmp_path):
     model = formats.load(str(oracles.marian_folder(tmp_path)), PAIR)
     file = tmp_path / "model.safetensors"

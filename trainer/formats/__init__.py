@@ -11,7 +11,7 @@ AS_STORED = ModelOptions()
 
 
 def load(name: str, pair: tuple[str, str], options: ModelOptions = AS_STORED) -> Model:
-    """Opens an OpenNMT-py checkpoint, or a T5 or Marian model in a folder or on the hub."""
+    """Opens an OpenNMT-py checkpoint, or one of Transformers' in a folder or on the hub."""
     if Path(name).is_file():
         model = opennmt.load(Path(name), pair, options)
     elif name.endswith(".pt") or (name.startswith(("/", ".")) and not Path(name).exists()):

@@ -12,11 +12,11 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from trainer.engine.transformer import Weights
 from trainer.errors import ModelError
-from trainer.formats import marian, native, t5
+from trainer.formats import m2m100, marian, native, t5
 from trainer.model import Model, Origin
 from trainer.settings import ModelOptions
 
-FAMILIES = {"t5": t5, "marian": marian}
+FAMILIES = {"t5": t5, "marian": marian, "m2m_100": m2m100}
 JSON_FILES = [
     "config.json",
     "generation_config.json",
@@ -31,7 +31,7 @@ JSON_FILES = [
 def load(name: str, pair: tuple[str, str], options: ModelOptions) -> Model:
     if options.tokenizer:
         raise ModelError(f"{name}: --tokenizer is for OpenNMT-py checkpoints; this has its own")
-    folder = _fetch(name, [*JSON_FILES, "*.spm"])
+    folder = _fetch(name, [*JSON_FILES, "*.spm", m2m100.SUBWORDS])
     files = {}
     for file in JSON_FILES:
         if (folder / file).exists():
@@ -42,7 +42,7 @@ def load(name: str, pair: tuple[str, str], options: ModelOptions) -> Model:
     try:
         kind = files["config.json"]["model_type"]
         if kind not in FAMILIES:
-            raise ModelError(f"{name}: model_type is {kind}; keepup runs t5 and marian")
+            raise ModelError(f"{name}: model_type is {kind}; keepup runs {', '.join(FAMILIES)}")
         family = FAMILIES[kind]
         # Text first: a wrong pair is refused before the weights are downloaded.
         source, target = family.vocabularies(name, folder, files, pair, options)

@@ -6,6 +6,7 @@ from typing import Any
 
 from langcodes import Language, tag_is_valid
 from langcodes.registry_parser import parse_registry
+from torch import Tensor
 
 from trainer.engine.architecture import Activation, Architecture
 from trainer.engine.positions import sinusoids
@@ -31,6 +32,7 @@ NAMES = [
     (r"_norm", "_layer_norm"),
     (r"\.(?=query|key|value)(\w)\w+\.", r".\1_proj."),
     (r"\.out\.", ".out_proj."),
+    (r"coder\.norm", "coder.layer_norm"),
     (r"^(?=encoder|decoder)", "model."),
 ]
 ACTIVATIONS: dict[str, Activation] = {
@@ -67,7 +69,7 @@ def vocabularies(
         source.prefix = options.source_prefix.split()
     elif f">>{pair[1]}<<" in languages:
         source.prefix = [f">>{pair[1]}<<"]
-    elif len(fitting := [p for p in languages if _language(p[2:-2]) == _language(pair[1])]) == 1:
+    elif len(fitting := [p for p in languages if language(p[2:-2]) == language(pair[1])]) == 1:
         source.prefix = fitting
     elif languages:
         choices = " ".join(languages[:12])
@@ -76,15 +78,28 @@ def vocabularies(
 
 
 def model(name: str, config: dict[str, Any], weights: Weights) -> Transformer:
-    for option in ("attention_heads", "ffn_dim"):
-        if config[f"encoder_{option}"] != config[f"decoder_{option}"]:
-            raise ModelError(f"{name}: encoder_{option} and decoder_{option} must be equal")
     for option in ("normalize_before", "normalize_embedding", "add_final_layer_norm"):
         if config.get(option):
             raise ModelError(f"{name}: {option} is not supported")
+    arch = architecture(name, config)
+    table = sinusoids(arch.max_distance, arch.width)
+    weights = weights | {"final_logits_bias": weights["final_logits_bias"][0]}
+    return network(name, arch, weights, table)
+
+
+def network(name: str, arch: Architecture, weights: Weights, positions: Tensor) -> Transformer:
+    """The table of `positions` is fixed, so most files leave it out."""
+    fixed = {f"model.{stack}.embed_positions.weight": positions for stack in ("encoder", "decoder")}
+    return import_weights(name, arch, fixed | weights, _names(arch), "embed_tokens|lm_head")
+
+
+def architecture(name: str, config: dict[str, Any]) -> Architecture:
+    for option in ("attention_heads", "ffn_dim"):
+        if config[f"encoder_{option}"] != config[f"decoder_{option}"]:
+            raise ModelError(f"{name}: encoder_{option} and decoder_{option} must be equal")
     if config["activation_function"] not in ACTIVATIONS:
         raise ModelError(f"{name}: activation {config['activation_function']} is not supported")
-    arch = Architecture(
+    return Architecture(
         width=config["d_model"],
         heads=config["encoder_attention_heads"],
         head_width=config["d_model"] // config["encoder_attention_heads"],
@@ -103,10 +118,6 @@ def model(name: str, config: dict[str, Any], weights: Weights) -> Transformer:
         positions="absolute",
         max_distance=config["max_position_embeddings"],
     )
-    table = sinusoids(arch.max_distance, arch.width)  # fixed, so most files leave it out
-    fixed = {f"model.{stack}.embed_positions.weight": table for stack in ("encoder", "decoder")}
-    weights = fixed | weights | {"final_logits_bias": weights["final_logits_bias"][0]}
-    return import_weights(name, arch, weights, _names(arch), "embed_tokens|lm_head")
 
 
 def export(model: Model) -> tuple[Weights, dict[str, Any]]:
@@ -128,14 +139,14 @@ def _names(arch: Architecture) -> Rules:
     return [(r"tables\.source", "model.shared.weight"), *NAMES] if arch.share_embeddings else NAMES
 
 
-def _language(code: str) -> str:
+def language(code: str) -> str:
     """`fr` for fr, fra, fre and fra_Latn. A code that no standard has stays as it is."""
     return (tag_is_valid(code) and Language.get(code).language) or code
 
 
 def _may_cover(own: str, asked: str) -> bool:
     """A model may be named after a group, such as "roa" or "ROMANCE", which we can't check."""
-    own, asked = _language(own), _language(asked)
+    own, asked = language(own), language(asked)
     registry = {entry["Subtag"]: entry for entry in parse_registry() if entry["Type"] == "language"}
     if own not in registry or registry[own].get("Scope") in ("collection", "special"):
         return True

@@ -1,19 +1,16 @@
 """T5, and its gated successors such as Flan-T5."""
 
-import base64
 import copy
 from pathlib import Path
 from typing import Any
 
-from sentencepiece import sentencepiece_model_pb2
-
 from trainer.engine.architecture import Activation, Architecture
 from trainer.engine.transformer import Transformer, Weights
 from trainer.errors import ModelError
+from trainer.formats import tokenizer_json
 from trainer.formats.names import export_weights, import_weights
 from trainer.model import Model
 from trainer.settings import ModelOptions
-from trainer.text.segmenters import Tokenizer
 from trainer.text.vocabulary import Vocabulary
 
 NAMES = [
@@ -44,12 +41,8 @@ ACTIVATIONS: dict[str, Activation] = {
 def vocabularies(
     name: str, folder: Path, files: dict[str, Any], pair: tuple[str, str], options: ModelOptions
 ) -> tuple[Vocabulary, Vocabulary]:
-    config, text = files["config.json"], files["tokenizer.json"]
-    added = {token["id"]: token["content"] for token in text["added_tokens"]}
-    known = dict(enumerate(piece for piece, _ in text["model"]["vocab"])) | added
-    pieces = [known.get(i, f"<unused_{i}>") for i in range(config["vocab_size"])]
-    reserved = [p for i, p in enumerate(pieces) if i in added or p.startswith("<unused_")]
-    tokenizer = Tokenizer("sentencepiece", _sentencepiece_model(text, set(reserved)))
+    config = files["config.json"]
+    tokenizer, pieces, reserved = tokenizer_json.read(files["tokenizer.json"], config["vocab_size"])
     start = pieces[config.get("decoder_start_token_id") or 0]
     end = pieces[config["eos_token_id"]]
     source = Vocabulary(tokenizer, pieces, reserved, suffix=[end])
@@ -108,18 +101,3 @@ def _task(name: str, config: dict[str, Any], pair: tuple[str, str]) -> str:
     if tasks and "-".join(pair) not in tasks:
         raise ModelError(f"{name} translates {', '.join(tasks)}, not {'-'.join(pair)}")
     return tasks.get("-".join(pair), "")
-
-
-def _sentencepiece_model(text: dict[str, Any], reserved: set[str]) -> bytes:
-    """Rebuilt from tokenizer.json, since Transformers 5 no longer saves spiece.model."""
-    model = sentencepiece_model_pb2.ModelProto()
-    kinds = model.SentencePiece
-    for index, (piece, score) in enumerate(text["model"]["vocab"]):
-        kind = kinds.CONTROL if piece in reserved else kinds.NORMAL
-        is_unknown = index == text["model"]["unk_id"]
-        model.pieces.add(piece=piece, score=score, type=kinds.UNKNOWN if is_unknown else kind)
-    normalizer = text["normalizer"] or {}
-    for step in normalizer.get("normalizers", [normalizer]):
-        if table := step.get("precompiled_charsmap"):
-            model.normalizer_spec.precompiled_charsmap = base64.b64decode(table)
-    return model.SerializeToString()

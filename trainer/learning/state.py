@@ -43,7 +43,9 @@ class LearnerState(BaseModel):
     updated: int = 0
     staged: int = 0
     set_aside: dict[int, int] = {}  # as in MemoryView
-    reader: str | None = None  # the hash of the weights that read keys, if not the base's
+    # Models are named by a hash, and the base that the run began with by None.
+    base: str | None = None
+    reader: str | None = None  # of the memory's keys
     gate: GateState = GateState()
     novelties: Recent = Recent()
     losses: Recent = Recent()  # per token, of accepted pairs

@@ -135,11 +135,11 @@ def _relevance(rarities: NDArray[np.float64], later_uses: np.ndarray) -> NDArray
 
 def _covering(weights: NDArray[np.float64]) -> Iterator[int]:
     """The rows of [sentences, terms], each the best for what those before it left uncovered."""
-    covered, left = np.zeros(weights.shape[1]), np.ones(len(weights))
+    covered, left, holds = np.zeros(weights.shape[1]), np.ones(len(weights)), weights > 0
     for _ in weights:
         best = int((left * np.einsum("st,t", weights, 1 / (1 + COVERED * covered))).argmax())
         left[best] = 0
-        covered += weights[best] > 0
+        covered += holds[best]
         yield best
 
 

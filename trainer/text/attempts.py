@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import regex
+from rapidfuzz.distance import Indel
 
 from trainer.text import figures, glossary
 from trainer.text.capitals import with_capital
@@ -19,10 +20,12 @@ from trainer.text.protected import STAND_IN
 from trainer.text.reader import Reader
 from trainer.text.sentences import halves
 from trainer.text.vocabulary import context, unaccented
+from trainer.text.words import words
 
 T = TypeVar("T")
 Rewrite = tuple[int, int, str]  # a part of a source, and what to put there
 _HARM = {"repetition": 4, "omission": 3}  # each other fault counts as 2
+MUCH_THE_SAME = 0.5  # share of words in common
 _WORD = regex.compile(r"\p{L}+")
 
 
@@ -120,10 +123,18 @@ def settle(job: Job) -> Steps[Result]:
     parts = [source] if job.prefix else halves(source, anywhere=tokens > job.longest)
     if len(parts) > 1 and tokens > job.split_over:
         return (yield from _in_parts(job, uses, parts))
-    best = first = yield from _tried(Attempt(job, source), uses)
+    first = yield from _tried(Attempt(job, source), uses)
     if taught := [use for use in job.taught(source, first) if _is_apart(*use[:2], uses)]:
-        uses = uses + taught
-        best = first = replace(first, faults=first.faults + term_faults(first.text, taught))
+        lacking = replace(first, faults=first.faults + term_faults(first.text, taught))
+        result = yield from _mended(job, uses + taught, parts, lacking)
+        # Nobody listed these terms, so they are not worth another sentence altogether.
+        if Indel.normalized_similarity(words(result.text), words(first.text)) >= MUCH_THE_SAME:
+            return result
+    return (yield from _mended(job, uses, parts, first))
+
+
+def _mended(job: Job, uses: list[Use], parts: list[str], first: Result) -> Steps[Result]:
+    best, source = first, job.source
     for attempt in _other_attempts(job, uses, first) if best.faults else ():
         best = _better(best, (yield from _tried(attempt, uses)))
         if not best.faults:
@@ -268,8 +279,8 @@ def _with_accents(text: str, job: Job) -> str:
     """A word that the model read without its accents, and then copied, gets them back."""
     if job.source.isascii():
         return text
-    words = _WORD.findall(job.source)
-    spelled = {unaccented(word): word for word in words if not all(map(job.reader.reads, word))}
+    own = _WORD.findall(job.source)
+    spelled = {unaccented(word): word for word in own if not all(map(job.reader.reads, word))}
     return (
         _WORD.sub(lambda word: spelled.get(unaccented(word[0]), word[0]), text) if spelled else text
     )
