@@ -101,11 +101,10 @@ class MemoryDecoder:
         second, mended = decoded(without), {}
         for i, opinion in second.items():
             if hidden := best[i].hidden(rivals[i], opinion):
-                hints = recalls[i].hints._replace(forced=best[i].mended_start(hidden, opinion))
-                if (
-                    not recalls[i].hints.typed + recalls[i].hints.forced
-                ):  # what a translator has typed must stay
-                    mended[i] = replace(recalls[i], hints=hints)
+                hints = recalls[i].hints  # in which what a translator has typed must stay
+                if not (hints.typed or hints.forced):
+                    start = best[i].mended_start(hidden, opinion)
+                    mended[i] = replace(recalls[i], hints=hints._replace(forced=start))
                 best[i] = opinion
         for i, again in decoded(mended).items():
             if not again.hidden(rivals[i], second[i]):

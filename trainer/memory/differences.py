@@ -7,6 +7,7 @@ had it. A faithful output is then far less likely. One that only copies the reca
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -30,6 +31,7 @@ MOST_DIFFERENCES = 4  # that are tested apart, at one forced pass each
 CLEAR, FAINT, STALE = 6.0, 2.0, 1.5
 # The share of the second opinion's support that an output needs in other words, and in the same.
 IN_OTHER_WORDS, IN_THE_SAME = 0.7, 0.3
+LOCATED = 1.0  # nats by which it must make some word likelier, to show where its own words lie
 TELLING = 0.4  # share of the best token's support from which a word tells the difference
 
 _IN_A_WORD = re.compile(r"[\w'’]")
@@ -185,6 +187,14 @@ class Contrast:
         share = IN_THE_SAME if same else IN_OTHER_WORDS
         return bool(wanted > FAINT and support.sum() < share * wanted)
 
+    def locates(self, rival: str) -> bool:
+        """Whether it is known which words, if any, stand for what only the rival has.
+
+        If not, a paraphrase of them may lie anywhere, so its start is not kept.
+        """
+        only_added = Counter(words(rival)) <= Counter(words(self.source))
+        return only_added or bool(self.support(rival).min() < -LOCATED)
+
     def mended_start(self, rivals: Sequence[str], second: "Contrast") -> str:
         """Its own words up to the first hidden difference, then the second's through the last."""
         ours, theirs = self.tokens, second.tokens
@@ -198,7 +208,8 @@ class Contrast:
         ]
         landmarks = np.where(telling | theirs.blank, -1, theirs.ids).tolist()
         kept = taken = 0
-        for a, b, size in SequenceMatcher(None, meant, landmarks, False).get_matching_blocks():
+        blocks = SequenceMatcher(None, meant, landmarks, False).get_matching_blocks()
+        for a, b, size in blocks if all(map(self.locates, rivals)) else ():
             for i, k in zip(range(a, a + size), range(b, min(b + size, first)), strict=False):
                 if ours.begins_word(i) and theirs.begins_word(k):
                     kept, taken = ours.start_of(i), theirs.start_of(k)
