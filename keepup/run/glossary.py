@@ -15,8 +15,8 @@ from streams.log import Log
 from streams.segments import GlossaryChange, as_entry
 
 Terms = dict[str, list[str]]  # each term's translations; in a change, none removes it
-LONGEST_TERM, MOST_TARGETS = 300, 20
-AT_ONCE = 25  # terms in an event, which thus stays under Kafka's megabyte
+LONGEST_TERM, MOST_TARGETS = 1000, 20
+AT_ONCE = 10  # terms in an event, which thus stays under Kafka's megabyte
 FOLLOWED = "glossary.json"  # what the file held when it was last read
 
 
