@@ -217,7 +217,7 @@ PLASTICITY = [
                 progress(baseline_figures.{key}) AS "Frozen" {_STREAM}"""
             for key, name in {"invented": "A figure added", "lost": "A figure missing"}.items()
         ),
-        "Added: it is in neither the source nor the reference. Missing: it is in both.",
+        "Added: digits in neither source nor reference. Missing: digits in both.",
     ),
 ]
 STABILITY = [

@@ -79,7 +79,7 @@ class Learner:
         self._trust = AlignmentCheck(self.base)
         self._serve(models.serving)
         self.keys = self._keys(models.reader, self.state.reader)
-        self.calibration = Calibration(self.base.network.device)
+        self.calibration = Calibration(self.base)
         if mixer_state:
             self.calibration.restore(mixer_state)
         self.mixer_at_version = self.parts.memory and self.calibration.state()

@@ -13,7 +13,7 @@ def read(text: dict[str, Any], size: int) -> tuple[Tokenizer, list[str], list[st
     model, scored = sentencepiece_model_pb2.ModelProto(), text["model"]["vocab"]
     if isinstance(scored, dict):  # BPE, whose pieces are numbered in the order of their merges
         model.trainer_spec.model_type = model.trainer_spec.BPE
-        scored = [(piece, -scored[piece]) for piece in sorted(scored, key=scored.get)]
+        scored = [(piece, -scored[piece]) for piece in sorted(scored, key=scored.__getitem__)]
     added = {token["id"]: token["content"] for token in text["added_tokens"]}
     known = dict(enumerate(piece for piece, _ in scored)) | added
     pieces = [known.get(index, f"<unused_{index}>") for index in range(size)]

@@ -11,10 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from trainer.memory.neighbours import NEIGHBOURS, OF_CANDIDATES, OF_NEIGHBOURS, Evidence
+from trainer.model import Model
 
 PRIOR = Path(__file__).with_name("mixer.safetensors")
-WIDTH, HIDDEN, BATCH, RATE = 32, 64, 128, 1e-3
-AVERAGED_STEPS, EARLY_PASSES = 200, 3
+PRIOR_FORMAT = "t5"  # of the model that it was learned through
+WIDTH, HIDDEN, BATCH, AVERAGED_STEPS = 32, 64, 128, 200
+# A rate, and the passes over the first examples. Haste only spoils a prior that suits the model,
+# but another kind of model gives other evidence, which has to be learned.
+GENTLE, QUICK = (3e-4, 1), (1e-3, 3)
 OUT = -1e4  # a logit
 
 
@@ -91,8 +95,9 @@ class Example(NamedTuple):
 class Calibration:
     """Trains a mixer. The one to use is a running mean of its weights, which is steadier."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.mixer = Mixer.prior().to(device)
+    def __init__(self, base: Model) -> None:
+        self._rate, self._early_passes = GENTLE if base.origin.format == PRIOR_FORMAT else QUICK
+        self.mixer = Mixer.prior().to(base.network.device)
         self._learner = deepcopy(self.mixer)
         self.waiting: list[Example] = []
         self.steps = 0
@@ -100,7 +105,7 @@ class Calibration:
     @cached_property
     def _optimizer(self) -> torch.optim.Optimizer:
         """Made late, since a process's first optimiser takes seconds to import."""
-        return torch.optim.Adam(self._learner.parameters(), RATE, fused=True)
+        return torch.optim.Adam(self._learner.parameters(), self._rate, fused=True)
 
     def learn(self, before: int, seed: int) -> None:
         """Learns the examples that wait, up to an ordinal."""
@@ -110,8 +115,7 @@ class Calibration:
             return
         *evidence, labels = map(torch.cat, zip(*due, strict=True))
         shuffler = torch.Generator().manual_seed(seed)
-        # At first it has only the prior, which another model's evidence may not suit.
-        passes = range(EARLY_PASSES if self.steps < AVERAGED_STEPS else 1)
+        passes = range(self._early_passes if self.steps < AVERAGED_STEPS else 1)
         orders = (torch.randperm(len(labels), generator=shuffler) for _ in passes)
         for rows in (rows for order in orders for rows in order.to(labels.device).split(BATCH)):
             self.steps += 1

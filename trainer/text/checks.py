@@ -11,7 +11,7 @@ from trainer.text import figures
 from trainer.text.glossary import Use, holds
 from trainer.text.protected import STAND_IN
 
-Kind = Literal["figure", "protected", "term", "omission", "repetition", "character"]
+Kind = Literal["figure", "protected", "term", "omission", "repetition"]
 
 # How many characters a language takes for one of English. Others are taken to need as many.
 _LENGTHS = {"de": 1.15, "es": 1.12, "fr": 1.15, "it": 1.1, "nl": 1.1, "pt": 1.08, "ro": 1.08}
