@@ -163,6 +163,6 @@ def end_of_replay(log: Log) -> int:
 
 
 def _gist(value: bytes) -> dict[str, str]:
-    """Without the author, and the time of day, which moves when a day without times gains rows."""
+    """Without what is only noted, and the time of day, which moves when its day gains rows."""
     fields = json.loads(value)
-    return fields | {"time": (fields["time"] or "")[:10], "author": ""}
+    return fields | {"time": (fields["time"] or "")[:10], "shown": "", "author": ""}

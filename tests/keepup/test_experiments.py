@@ -206,11 +206,13 @@ def test_the_report_sets_a_run_beside_baselines_and_comet(toy_options, toy_file,
     last, by_stage = status(run)["tests"]["epilogue"], "epilogue: BLEU by stage"
     assert numbers(report, by_stage, "Stage") == [0, 1, 2, 3]
     sources, targets = zip(*toy.pairs(30, seed=7), strict=True)
-    said = keepup("translate", "--model", final, "--pair=en-fr", stdin="\n".join(sources))
+    model = ["--model", final, "--pair=en-fr", "--set=precision=fp32"]
+    said = keepup("translate", *model, stdin="\n".join(sources))
     wanted = bleu(said.splitlines(), targets)
     assert numbers(report, by_stage, "Final") == pytest.approx([wanted] * 4)
     ideal = numbers(report, "Gain against the ideal", "Ideal")
-    assert last["gain"] != 0 and ideal == pytest.approx([last["gain"] * n / 3 for n in range(3)])
+    gain = wanted - last["baseline_bleu"]
+    assert gain != 0 and ideal == pytest.approx([gain * n / 3 for n in range(3)])
     assert table(printed, "epilogue: COMET by stage")["2"] == ["2", "0.7000", "0.5000", "0.9000"]
     comet.write_text("test\tsystem\tscore\nepilogue\t9\t0.5\n")
     assert "line 2: the run has not tested 9" in attempt(*command).refusal()

@@ -32,8 +32,8 @@ def of_text(text: str, whole: protected.Sentence, view: MemoryView) -> Repeat | 
             break
         if (pair.marked_source or pair.source).strip() == sent:
             # Where a translator put the tags beats any guess of ours.
-            target = (pair.marked_target or pair.target).strip()
-            if _tags(target) >= _tags(sent):
+            target = (pair.marked_target or "").strip()
+            if target and _tags(target) >= _tags(sent):
                 return Repeat(pair, lead + target + trail, True)
             return Repeat(pair, pair.target, False)
     # The same words in table cells, or with code among them, are another text.
