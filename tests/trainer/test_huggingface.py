@@ -62,13 +62,9 @@ def test_m2m100_and_nllb_agree_with_transformers_and_export_to_opennmt(nllb, tmp
     oracles.assert_same_logits(model, partial(transformers_logits, oracle))
     theirs = [oracles.transformers_search(oracle, source, model) for source in sources[:3]]
     assert model.search(sources[:3]) == theirs
-    config = opennmt.save(model, tmp_path / "out.pt")
-    if nllb:
-        ours = model.translate(SOURCES[:2])
-        assert all(
-            a[:30] in b
-            for a, b in zip(ours, oracles.onmt_translate(config, SOURCES[:2]), strict=True)
-        )
+    opennmt.save(model, tmp_path / "out.pt")
+    exported = oracles.opennmt_model(tmp_path / "out.pt")
+    oracles.assert_same_logits(model, partial(oracles.opennmt_logits, exported))
     with pytest.raises(ModelError, match=r"set loading\.target_prefix"):
         formats.load(str(tmp_path), ("en", "iu"))
 

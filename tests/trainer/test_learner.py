@@ -219,10 +219,10 @@ def test_the_usual_loss_follows_a_promoted_models_plain_loss(toy_translator):
 
 def test_in_repetitive_text_one_new_word_is_not_foreign(toy_translator):
     loop = Loop(toy_translator, memory=Memory())
-    loop.feed(toy.pairs(300))
-    loop.learner.state.novelties.values = [0.0] * 1000
-    text = "small house wants work today quickly"
-    assert loop.learner.serve([text]) != toy_translator.translate([text])
+    loop.feed(toy.pairs(20))
+    close, far = toy.pairs(1)[0][0] + " quickly", "lords and ladies of leisure"
+    found = (recall(text, loop.learner.memory, Memory()) for text in (close, far))
+    assert [each.is_foreign(usual_novelty=0) for each in found] == [False, True]
 
 
 def test_only_the_latest_correction_of_a_source_lends_its_wording(toy_translator):

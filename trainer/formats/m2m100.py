@@ -15,6 +15,7 @@ from trainer.settings import ModelOptions
 from trainer.text.segmenters import Tokenizer
 from trainer.text.vocabulary import Vocabulary
 
+POSITIONS = 5000  # its table has no end, and this is the size that OpenNMT-py opens
 SUBWORDS = "sentencepiece.bpe.model"
 # Their tokens follow those of vocab.json in this order, which its files need not give.
 _M2M100_CODES = """af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy
@@ -51,7 +52,8 @@ def vocabularies(
 
 
 def model(name: str, config: dict[str, Any], weights: Weights) -> Transformer:
-    arch = replace(marian.architecture(name, config), post_norm=False, output_bias=False)
+    arch = marian.architecture(name, config)
+    arch = replace(arch, post_norm=False, output_bias=False, max_distance=POSITIONS)
     # As in fairseq: positions count from after the padding's id, and the slowest speed is 1e-4.
     positions = torch.arange(arch.max_distance) + config["pad_token_id"] + 1
     angles = positions[:, None] * torch.logspace(0, -4, arch.width // 2, dtype=torch.float64)
