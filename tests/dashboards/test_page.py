@@ -81,7 +81,8 @@ def test_the_page_follows_a_replay_to_its_end(visit, started, toy_options, tmp_p
     expect(card(page, "Gain over frozen").locator(".value")).to_have_text(gain)
 
 
-def test_every_panel_is_drawn_on_a_phone_in_the_dark(visit, started, real_run):
+def test_every_panel_is_drawn_on_a_phone_in_the_dark(started, visit, real_run):
+    """In this order, the page closes before its server ends."""
     _, address = started("dashboard", "--run", real_run, "--port", 0)
     page = visit(address, viewport={"width": 375, "height": 700}, color_scheme="dark")
     check_text_stays_text(page)
