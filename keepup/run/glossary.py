@@ -55,7 +55,8 @@ class GlossaryFile:
 
     def __init__(self, run: Run, path: Path) -> None:
         """Reads it, so that a bad one is refused before anything starts."""
-        self._run, self._path, self._stamp = run, path, self._now()
+        self._run, self._path = run, path
+        self._stamp = self._now()
         self._unsent: Terms | None = read_glossary(path, run.settings.languages)
 
     def step(self, log: Log) -> None:

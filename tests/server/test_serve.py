@@ -115,3 +115,17 @@ def test_the_page_in_a_browser(start, require):
                 f"{client.address}/v1/edits",
             )
     assert other_site.health()["lag"] == 1
+
+
+def test_a_glossary_file_is_followed_and_leaves_other_terms(serve, folder, tmp_path):
+    (file := tmp_path / "terms.csv").write_text("en,fr\nstorm,verglas\n")
+    keepup("replay", "--run", folder, "--glossary", file)
+    server = serve("--run", folder, "--glossary", file)
+
+    def listed():
+        return {t["source"]: t["target"] for t in server.get("/v1/glossary").json()["terms"]}
+
+    assert listed() == {"storm": "verglas"}
+    server.post("/v1/glossary", json={"terms": [{"source": "bill", "target": "projet"}]})
+    file.write_text("en,fr\nhouse,chambre\n")
+    until(lambda: listed() == {"bill": "projet", "house": "chambre"})
