@@ -301,10 +301,8 @@ class TrainerConsumer:
             self._digest = state.progress.version, learner.model.weights_sha256()
         self._publish_progress(self._digest[1])
         is_base = not state.progress.version or learner.model is learner.base
-        state.learner, state.weights = (
-            learner.states,
-            learner.state.base if is_base else self._digest[1],
-        )
+        state.learner = learner.states
+        state.weights = learner.state.base if is_base else self._digest[1]
         state.published = self.log.end("evaluations")
         self.checkpoints.save(state, partial(snapshots.write, learner))
         self.interpreter.catch_up(self.log)

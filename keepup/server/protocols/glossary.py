@@ -10,10 +10,9 @@ from keepup.run.glossary import LONGEST_TERM, MOST_TARGETS, Terms
 from keepup.server.fields import Text, body_fields, checked
 from keepup.server.protocols.v1 import REFUSALS, takes
 from keepup.server.service import Service
+from streams.view import plain
 
-Words = Annotated[
-    Text, Field(max_length=LONGEST_TERM), AfterValidator(lambda text: " ".join(text.split()))
-]
+Words = Annotated[Text, Field(max_length=LONGEST_TERM), AfterValidator(plain)]
 Targets = Annotated[
     list[Words],
     Field(min_length=1, max_length=MOST_TARGETS),
