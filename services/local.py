@@ -59,6 +59,7 @@ class Service:
 
     def start(self) -> None:
         """Returns once it answers."""
+        server = None
         if self._pid() is None:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:
@@ -73,7 +74,9 @@ class Service:
             self._pid_file.write_text(str(server.pid))
         deadline = time.monotonic() + READY_WITHIN
         while not self.is_ready():
-            if self._pid() is None or time.monotonic() > deadline:
+            # `ps` shows no command line for a process that has only just begun.
+            ended = server.poll() is not None if server else self._pid() is None
+            if ended or time.monotonic() > deadline:
                 raise ServiceError(f"did not start:\n{self._log_file.read_text()[-3000:]}")
             time.sleep(0.2)
 
