@@ -15,7 +15,7 @@ def written_aside(path: Path) -> Iterator[Path]:
     remove(aside)
     try:
         yield aside
-        for written in (*aside.glob("*"), aside):
+        for written in (*aside.rglob("*"), aside):
             _sync(written)
         aside.replace(path)
         _sync(path.parent)
@@ -31,7 +31,9 @@ def remove(path: Path) -> None:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    if os.name == "nt" and path.is_dir():  # which Windows can't open
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

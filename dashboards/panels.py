@@ -58,7 +58,9 @@ DECISION_COLOURS = {
     "deferred": "gray",
     "rolled_back": "orange",
     "retracted": "purple",
+    "unlearned": "purple",
     "rebased": "blue",
+    "reconfigured": "gray",
 }
 _LAST_DECISIONS = "FROM decisions WHERE stream = :stream ORDER BY position DESC, wall_time DESC"
 ANNOTATIONS = f"""SELECT position AS "Sentences", time AS "Time", kind AS "Decision",
@@ -118,7 +120,8 @@ def _test(title: str, kind: Kind, note: str, values: dict[str, str]) -> Panel:
 def _sentences(title: str, note: str, rest: str) -> Panel:
     query = f"""SELECT position AS "Position", baseline_ter_edits - ter_edits AS "Edits saved",
         source AS "Source", target AS "Reference", baseline AS "Frozen", output AS "Adapted"
-        FROM segments WHERE stream = :stream AND NOT superseded {rest} LIMIT 5"""
+        FROM segments WHERE stream = :stream AND NOT superseded AND source <> ''
+        {rest} LIMIT 5"""
     return Panel(title, "sentences", query, note)
 
 

@@ -9,13 +9,16 @@ from pydantic import BaseModel
 from streams.errors import StreamError
 from streams.log import Log, Record
 from streams.segments import (
+    Erased,
     Flush,
     GlossaryChange,
     Origin,
     Rebase,
+    Reconfigure,
     Retract,
     Rollback,
     Segment,
+    Unlearn,
     origin_of,
     parse,
     sitting_day,
@@ -42,10 +45,13 @@ class Batch(BaseModel):
     end: int  # exclusive
     flushed: bool = False
     rollback_to: int | None = None  # its last record is that command
-    rebase: Rebase | None = None  # likewise
+    unlearn_to: int | None = None  # likewise
+    rebase: Rebase | None = None
+    reconfigure: Reconfigure | None = None
     counted: int  # fit segments before `end`
     opened: tuple[int, int]  # `end` and `counted` of the last stage: where a cutter resumes
-    rule: Rule
+    rule: Rule  # that the run began with
+    changed_rule: Rule | None = None  # that holds from `opened` on
     log: str
 
     @property
@@ -57,7 +63,10 @@ class Batch(BaseModel):
         if self.log != log.identity:
             raise StreamError("a topic of this stream was deleted and made again; use a new stream")
         if self.rule != rule:
-            raise StreamError(f"stage or strategy: this log was cut by {self.rule}, not {rule}")
+            raise StreamError(
+                f"stage or strategy: this log was cut by {self.rule}, not {rule}; "
+                "`keepup configure` changes them"
+            )
 
 
 def last_batch(log: Log) -> Batch | None:
@@ -74,6 +83,7 @@ class Cutter:
         last = last_batch(log)
         if last:
             last.check(rule, log)
+        self._changed_rule = last.changed_rule if last else None
         self._sent = last.order if last else (0, True)
         self._opened = last.opened if last else (0, 0)
         self.position, self._counted = self._opened
@@ -105,8 +115,9 @@ class Cutter:
     def _cut(self, record: Record) -> None:
         event = None if origin_of(record) is Origin.IMPORTED else parse(record)
         self.position = record.position + 1
-        if type(event) is Segment:
-            if self.rule.stage == "day" and event.time:
+        if isinstance(event, Segment | Erased):
+            rule = self._changed_rule or self.rule
+            if rule.stage == "day" and event.time:
                 day = sitting_day(event.time)
                 # Only a later day closes the stage: a late edit to yesterday's text joins today.
                 if self._day and day > self._day:
@@ -114,9 +125,9 @@ class Cutter:
                 self._day = max(day, self._day or day)
             self._counted += 1
             in_stage = self._counted - self._opened[1]
-            if self.rule.updates and in_stage % self.rule.updates == 0:
+            if rule.updates and in_stage % rule.updates == 0:
                 self._emit("update", self.position)
-            if in_stage == self.rule.stage:
+            if in_stage == rule.stage:
                 self._emit("stage", self.position)
         elif type(event) is Flush:
             self._emit("stage", self.position, flushed=True)
@@ -124,6 +135,11 @@ class Cutter:
             self._emit("stage", self.position, flushed=True, rollback_to=event.to)
         elif type(event) is Rebase:
             self._emit("stage", self.position, flushed=True, rebase=event)
+        elif type(event) is Reconfigure:
+            self._changed_rule = Rule(event.stage, event.updates)
+            self._emit("stage", self.position, flushed=True, reconfigure=event)
+        elif type(event) is Unlearn:
+            self._emit("update", self.position, unlearn_to=event.to)
         elif type(event) in (Retract, GlossaryChange):  # which then hold for whole batches
             self._emit("update", self.position)
 
@@ -139,6 +155,7 @@ class Cutter:
             counted=self._counted,
             opened=self._opened,
             rule=self.rule,
+            changed_rule=self._changed_rule,
             log=self.log.identity,
         )
         if batch.order > self._sent:

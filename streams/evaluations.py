@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 Counts = list[int]  # sacrebleu's additive statistics: 10 for BLEU, 18 for chrF, 2 for TER
+Verdict = Literal["promoted", "refused", "deferred"]
+Obeyed = Literal["rolled_back", "retracted", "unlearned", "rebased", "reconfigured"]
 
 
 def now() -> datetime:
@@ -65,12 +67,13 @@ class Decision(BaseModel):
 
     type: Literal["decision"] = "decision"
     position: int
-    kind: Literal["promoted", "refused", "deferred", "rolled_back", "retracted", "rebased"]
+    kind: Verdict | Obeyed
     time: datetime  # the stream's
     wall_time: datetime = Field(default_factory=now)
     stage: int
     version: int  # that serves from here on
     reason: str  # of a retraction, the segment's id
+    pairs: list[int] = []  # the positions that it retracted
     # The gate's held-out sentences, and each model's loss per token on them.
     sentences: int | None = None
     candidate_loss: float | None = None

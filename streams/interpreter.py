@@ -2,11 +2,11 @@
 
 - A segment whose id names a pair that counts, with the same text, is a duplicate. With other text
   it is a revision, and takes that pair's place.
-- A retraction removes its id's pairs so far, from every version.
+- A retraction removes its id's pairs so far, or one of them, from every version.
 - A roll-back returns to the pairs that counted when its version was made.
 
-Rows are only added, so the answer for an earlier position never changes. Any process may bring the
-tables up to date, and all get the same ones.
+Rows are only added, so the answer for an earlier position never changes, unless a text is erased.
+Any process may bring the tables up to date, and all get the same ones.
 """
 
 import json
@@ -14,24 +14,28 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 from streams.log import Log, Record
 from streams.rollbacks import REFUSED, returns_to
 from streams.segments import (
     KEYS,
     Command,
+    Erased,
     GlossaryChange,
     Origin,
+    Reconfigure,
     Retract,
     Rollback,
     Segment,
     Unfit,
+    Unlearn,
     as_entry,
     origin_of,
     parse,
 )
 from streams.sqlite import Derived
-from streams.view import COLUMNS, END, Pair, Span, View, hashed, plain
+from streams.view import COLUMNS, END, Pair, Span, View, hashed, plain, retracts
 
 AT_ONCE = 1000  # records in a transaction, for which other processes wait
 EXCERPT = 300  # bytes of an unfit record
@@ -47,13 +51,18 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS imports (start INTEGER PRIMARY KEY, stop);
     -- Unfit records, and duplicates, which have no reason.
     CREATE TABLE IF NOT EXISTS passed_over (position INTEGER PRIMARY KEY, reason, excerpt);
-    CREATE TABLE IF NOT EXISTS retractions (id, position, written, PRIMARY KEY (id, position));
+    CREATE TABLE IF NOT EXISTS retractions
+        (id, position, written, one, erase, PRIMARY KEY (id, position));
     CREATE INDEX IF NOT EXISTS retractions_by_position ON retractions (position);
     CREATE TABLE IF NOT EXISTS rollbacks (position INTEGER PRIMARY KEY, written, version, back_to);
+    CREATE TABLE IF NOT EXISTS unlearnings (position INTEGER PRIMARY KEY, version);
+    CREATE TABLE IF NOT EXISTS settings (position INTEGER PRIMARY KEY, changes);
+    CREATE TABLE IF NOT EXISTS signatures (position INTEGER PRIMARY KEY, name);
     CREATE TABLE IF NOT EXISTS glossaries (position INTEGER PRIMARY KEY, terms);
     CREATE TABLE IF NOT EXISTS applied AS SELECT 0 AS position;
 """
-_INSERT = f"INSERT INTO pairs ({COLUMNS}, hash, rank) VALUES ({'?, ' * len(Pair._fields)} ?, ?)"
+_INSERT = f"""INSERT INTO pairs ({COLUMNS}, hash, rank, indexed)
+    VALUES ({"?, " * len(Pair._fields)} ?, ?, ?)"""
 
 
 class Interpreter:
@@ -133,7 +142,8 @@ class Interpreter:
     def undone(self, pair: Pair) -> float:
         """The time of the last retraction or roll-back that may have removed it, or 0."""
         query = """SELECT max(written) FROM (
-            SELECT written FROM retractions WHERE id = ?1 AND position > ?2 UNION ALL
+            SELECT written FROM retractions
+                WHERE id = ?1 AND position > ?2 AND coalesce(one, ?2) = ?2 UNION ALL
             SELECT written FROM rollbacks WHERE position > ?2 AND back_to >= 0)"""
         return self.db.value(query, pair.id, pair.position) or 0
 
@@ -143,18 +153,44 @@ class Interpreter:
             "SELECT * FROM passed_over WHERE position >= ? AND position < ?", start, end
         )
 
-    def retracted(self, start: int = 0, end: int = END) -> dict[str, int]:
-        """Each id that was retracted in a range, and the position of the last such command."""
-        query = (
-            "SELECT id, max(position) FROM retractions WHERE position BETWEEN ? AND ? GROUP BY 1"
-        )
-        return dict(self.db.rows(query, start, end - 1))
+    def retracted(self, start: int = 0, end: int = END, erase: bool = False) -> list[Pair]:
+        """The pairs that the retractions in a range apply to, or only those that ask to `erase`."""
+        named = f"""ordinal IN (
+            SELECT ordinal FROM retractions CROSS JOIN pairs AS p ON {retracts("p")}
+            WHERE retractions.position >= ? AND retractions.position < ? AND erase >= ?)"""
+        return self.ever(named, start, end, erase)
 
-    def rollbacks(self, start: int, end: int = END, failed: bool = False) -> list[int]:
-        """The versions that roll-backs in a range returned to, or with `failed`, asked for."""
+    def signatures(self) -> dict[int, str]:
+        """Who gave each command, by its position."""
+        return dict(self.db.rows("SELECT * FROM signatures"))
+
+    @property
+    def changed_settings(self) -> dict[str, Any]:
+        last = self.db.value("SELECT changes FROM settings ORDER BY position DESC LIMIT 1")
+        return json.loads(last or "{}")
+
+    def returns(self, start: int, failed: bool = False) -> list[int]:
+        """The versions whose weights roll-backs and unlearnings go back to, from a position on."""
+        query = """SELECT position, version FROM unlearnings WHERE position >= ?1 UNION ALL
+            SELECT position, version FROM rollbacks WHERE position >= ?1 AND (?2 OR back_to >= 0)
+            ORDER BY 1"""
+        return [version for _, version in self.db.rows(query, start, failed)]
+
+    def unlearnings(self, start: int) -> list[int]:
+        """The versions that those from a position on go back to."""
+        query = "SELECT version FROM unlearnings WHERE position >= ?"
+        return [version for (version,) in self.db.rows(query, start)]
+
+    def is_unlearned(self, version: int, made_at: int, before: int = END) -> bool:
+        """Whether a command before a position has dropped this version's weights."""
+        query = "SELECT 1 FROM unlearnings WHERE version < ? AND position >= ? AND position < ?"
+        return bool(self.db.rows(query, version, made_at, before))
+
+    def rollbacks(self, start: int, end: int = END) -> list[int]:
+        """The versions that roll-backs in a range returned to."""
         query = """SELECT version FROM rollbacks
-            WHERE position >= ? AND position < ? AND (? OR back_to >= 0) ORDER BY position"""
-        return [version for (version,) in self.db.rows(query, start, end, failed)]
+            WHERE position >= ? AND position < ? AND back_to >= 0 ORDER BY position"""
+        return [version for (version,) in self.db.rows(query, start, end)]
 
     def _runs(self, condition: str, first: int) -> list[Span]:
         """The unbroken runs of pairs that meet a condition, from an ordinal on."""
@@ -179,10 +215,11 @@ class Interpreter:
         first = ordinal = self.count()
         view = View(self.db, self._spans(END, END), END)
         for record in records:
-            match parse(record):
-                case Segment() as segment:
-                    if pair := self._pair(segment, record, ordinal, view):
-                        self.db.rows(_INSERT, *pair, hashed(plain(pair.source)), pair.rank)
+            match event := parse(record):
+                case Segment() | Erased():
+                    if pair := self._pair(event, record, ordinal, view):
+                        derived = hashed(plain(pair.source)), pair.rank, pair.erased
+                        self.db.rows(_INSERT, *pair, *derived)
                         ordinal += 1
                     else:
                         self.db.rows(
@@ -193,35 +230,55 @@ class Interpreter:
                     self.db.rows(
                         "INSERT INTO passed_over VALUES (?, ?, ?)", record.position, reason, excerpt
                     )
-                case Retract(id=name):
-                    self.db.rows("INSERT INTO retractions VALUES (?, ?, ?)", name, *record[:2])
+                case Retract():
+                    retraction = event.id, *record[:2], event.only, event.erase
+                    self.db.rows("INSERT INTO retractions VALUES (?, ?, ?, ?, ?)", *retraction)
+                case Unlearn(to=version):
+                    self.db.rows("INSERT INTO unlearnings VALUES (?, ?)", record.position, version)
+                case Reconfigure(changes=changes):
+                    change = record.position, json.dumps(changes)
+                    self.db.rows("INSERT INTO settings VALUES (?, ?)", *change)
                 case Rollback(to=version):
                     back_to = returns_to(log, self._kept, version, *record[:2])
+                    if back_to and self.is_unlearned(version, back_to):
+                        back_to = REFUSED
                     row = *record[:2], version, back_to
                     self.db.rows("INSERT INTO rollbacks VALUES (?, ?, ?, ?)", *row)
                     view = View(self.db, self._spans(END, END), END)
                 case GlossaryChange(terms=terms):
                     change = record.position, json.dumps(terms)
                     self.db.rows("INSERT INTO glossaries VALUES (?, ?)", *change)
+            if not isinstance(event, Segment) and (name := getattr(event, "by", None)):
+                self.db.rows("INSERT INTO signatures VALUES (?, ?)", record.position, name)
         joined = """REPLACE INTO imports
             SELECT coalesce((SELECT start FROM imports WHERE stop = ?1), ?1), ?2"""
         self.db.each(joined, self._runs(f"+origin >= {Origin.QUEUED}", first))
         self.db.rows("UPDATE applied SET position = ?", stop)
 
-    def _pair(self, segment: Segment, record: Record, ordinal: int, view: View) -> Pair | None:
+    def _pair(
+        self, segment: Segment | Erased, record: Record, ordinal: int, view: View
+    ) -> Pair | None:
         """None for a duplicate."""
+        if isinstance(segment, Erased):
+            if not segment.id:
+                return None
+            segment = Segment.model_construct(
+                id=segment.id, time=segment.time, source="", target=""
+            )
         name, origin = segment.id or f"@{record.position}", origin_of(record)
         live = origin is Origin.LIVE
         first = self.db.value(
             "SELECT source FROM pairs WHERE id = ? ORDER BY ordinal LIMIT 1", name
         )
-        if not live and first not in (None, segment.source):  # each table numbers its rows from 1
+        # Each table numbers its rows from 1.
+        if not live and segment.source and first not in (None, segment.source):
             name = f"{name[:190]}-{zlib.crc32(segment.source.encode()):08x}"
-        before = view.with_id(name) if first else None
+        before = view.with_id(name) if first is not None else None
         moment = segment.time.timestamp() if segment.time else record.written
         texts, marked = (segment.source, segment.target), segment.marked or (None, None)
         # History that someone sends again live is news: now she expects it back.
-        if before and before.live >= live and (*before[3:5], *before[-2:]) == (*texts, *marked):
+        same = before and (*before[3:5], *before[-2:]) == (*texts, *marked) and not before.erased
+        if before and same and before.live >= live:
             return None
         revises = before.position if before else None
         sent = moment, int(origin), segment.author, revises, segment.shown, segment.served

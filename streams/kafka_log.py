@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -15,13 +16,17 @@ from kafka.structs import OffsetAndMetadata
 from streams.connection import Connection
 from streams.errors import StreamError
 from streams.kafka_topics import LARGEST_RECORD, prepare
-from streams.log import TOPICS, Entry, Record, Topic
+from streams.log import TOPICS, Entry, Log, Record, Topic
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 ANSWER_WITHIN_MS = 3000  # after this we say that the broker is away
 CHECK_EVERY = 2.0  # seconds between checks that the topics are still the same ones
+# The headers of a record in a topic that was written anew: its log's identity, and its first time.
+ORIGINAL, WRITTEN = "keepup-log", "keepup-written"
+GAP = "keepup-gap"  # of a record that only fills a position
+Headers = list[tuple[str, bytes]]
 
 
 class KafkaLog:
@@ -38,14 +43,38 @@ class KafkaLog:
         self._readers: dict[Topic, _Reader] = {}
         if create:
             self._retry(lambda: prepare(self._admin, [connection.topic(t) for t in TOPICS]))
-        self.identity = self._retry(self._identify)
+        self._topic_ids = self._retry(self._identify)
         self._checked = time.monotonic()
+        self.identity = self._original() or self._topic_ids
 
     def append(self, topic: Topic, entries: Sequence[Entry]) -> None:
+        self._send(topic, [(key, value, []) for key, value in entries])
+
+    def replace_with(self, copy: Log) -> None:
+        """Kafka changes no record, so the topics are made again. Nothing else may be using them."""
+        names = [self.connection.topic(topic) for topic in TOPICS]
+        self._retry(lambda: self._admin.delete_topics(names))
+        self.close()
+        KafkaLog.__init__(self, self.connection)
+        for topic in TOPICS:
+            records = _with_gaps(copy, topic)
+            while some := list(islice(records, 2000)):
+                self._send(topic, some)
+            if self.end(topic) != copy.end(topic):
+                raise StreamError(f"{self.connection.topic(topic)}: something else writes to it")
+
+    def _original(self) -> str | None:
+        """The identity of the log that this one took the place of."""
+        reader = self._reader("segments")
+        while reader.position <= 0 and reader.identity is None and self.end("segments"):
+            self._take("segments", 0, 1, 1)
+        return reader.identity
+
+    def _send(self, topic: Topic, entries: Sequence[tuple[bytes | None, bytes, Headers]]) -> None:
         self.check()
         producer, name = self._retry(lambda: self._producer), self.connection.topic(topic)
         self._retry(lambda: producer.partitions_for(name))
-        sent = [producer.send(name, value, key, partition=0) for key, value in entries]
+        sent = [producer.send(name, value, key, more, partition=0) for key, value, more in entries]
         while True:  # the producer goes on trying by itself, without making duplicates
             with suppress(errors.KafkaTimeoutError):
                 producer.flush(ANSWER_WITHIN_MS / 1000)
@@ -80,17 +109,17 @@ class KafkaLog:
     def check(self) -> None:
         """Waits while the broker is away, and refuses topics that are no longer the same."""
         if time.monotonic() - self._checked > CHECK_EVERY:
-            if self._retry(self._identify) != self.identity:
+            if self._retry(self._identify) != self._topic_ids:
                 raise StreamError(f"a topic of {self.connection.stream} was deleted and made again")
             self._checked = time.monotonic()
 
     def close(self) -> None:
         for reader in self._readers.values():
             reader.consumer.close(timeout_ms=200)
-        if "_producer" in vars(self):
-            self._producer.close(timeout=1)
-        if "_admin" in vars(self):
-            self._admin.close()
+        if producer := vars(self).pop("_producer", None):
+            producer.close(timeout=1)
+        if admin := vars(self).pop("_admin", None):
+            admin.close()
 
     @cached_property
     def _admin(self) -> KafkaAdminClient:
@@ -156,6 +185,15 @@ class KafkaLog:
                 return result
 
 
+def _with_gaps(log: Log, topic: Topic) -> Iterator[tuple[bytes | None, bytes, Headers]]:
+    """An entry for each position, since a sender's transactions leave some empty."""
+    original, position = (ORIGINAL, log.identity.encode()), 0
+    for record in log.scan(topic, 0, log.end(topic)):
+        yield from [(None, b"", [original, (GAP, b"")])] * (record.position - position)
+        yield record.key, record.value, [original, (WRITTEN, repr(record.written).encode())]
+        position = record.position + 1
+
+
 class _Reader:
     """One topic's consumer, which keeps what it fetched ahead of the caller."""
 
@@ -172,6 +210,7 @@ class _Reader:
         )
         self.consumer.assign([self.partition])
         self.position = -1
+        self.identity: str | None = None
         self._ahead: deque[Record] = deque()
 
     def end(self) -> int:
@@ -183,9 +222,15 @@ class _Reader:
             self.consumer.seek(self.partition, start)
         if not self._ahead:
             fetched = self.consumer.poll(timeout * 1000).get(self.partition, [])
-            self._ahead.extend(
-                Record(r.offset, r.timestamp / 1000, r.key, r.value or b"") for r in fetched
-            )
+            for each in fetched:
+                headers = dict(each.headers)
+                written = each.timestamp / 1000
+                if each.offset == 0 and ORIGINAL in headers:
+                    self.identity = headers[ORIGINAL].decode()
+                with suppress(KeyError, TypeError, ValueError):
+                    written = float(headers[WRITTEN])
+                if GAP not in headers:
+                    self._ahead.append(Record(each.offset, written, each.key, each.value or b""))
         taken = []
         while self._ahead and (end is None or self._ahead[0].position < end):
             taken.append(self._ahead.popleft())

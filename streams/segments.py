@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from enum import IntEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
     NonNegativeInt,
+    PositiveInt,
     StringConstraints,
     TypeAdapter,
     ValidationError,
@@ -72,34 +73,56 @@ class Segment(BaseModel):
     """Source and target with their inline tags, where the server took some out."""
 
 
+class Erased(BaseModel):
+    """What an erasure leaves of a segment, so that all others keep their ordinals and stages."""
+
+    type: Literal["erased"]
+    id: Id | None = None  # None for a duplicate
+    time: datetime
+
+
+class _Signed(BaseModel):
+    by: Annotated[Annotated[str, Field(pattern=_NO_NUL)] | None, _OR_IGNORED] = None
+    """Who gave the command."""
+
+
 class Flush(BaseModel):
     """Closes the open stage, however few segments it holds."""
 
     type: Literal["flush"]
 
 
-class Rollback(BaseModel):
+class Rollback(_Signed):
     """Returns to a version, and sets aside all that was learned after it."""
 
     type: Literal["rollback"]
     to: NonNegativeInt
 
 
-class Retract(BaseModel):
+class Retract(_Signed):
     """Takes a segment out of the memory and of future training."""
 
     type: Literal["retract"]
     id: Id
+    only: int | None = Field(None, ge=0, lt=1 << 50)  # one position; what it revised counts again
+    erase: bool = False  # its text is to be removed from the log too
 
 
-class GlossaryChange(BaseModel):
+class Unlearn(_Signed):
+    """Returns to a version's weights, and drops the later ones. All pairs since are still due."""
+
+    type: Literal["unlearn"]
+    to: int = Field(ge=0, lt=1 << 50)
+
+
+class GlossaryChange(_Signed):
     """Gives terms their translations, the preferred one first. A term with none is removed."""
 
     type: Literal["glossary"]
     terms: dict[Text, list[Text]]
 
 
-class Rebase(BaseModel):
+class Rebase(_Signed):
     """Goes on from another base model, which the trainer's folder holds."""
 
     type: Literal["rebase"]
@@ -107,7 +130,17 @@ class Rebase(BaseModel):
     name: Text
 
 
-Command = Flush | Rollback | Retract | GlossaryChange | Rebase
+class Reconfigure(_Signed):
+    """Other settings, from here on."""
+
+    type: Literal["settings"]
+    changes: dict[str, Any]  # all since the run began
+    plan: dict[str, Any]  # what they come to for the trainer
+    stage: PositiveInt | Literal["day"]  # and for the cutter
+    updates: NonNegativeInt
+
+
+Command = Flush | Rollback | Retract | Unlearn | GlossaryChange | Rebase | Reconfigure
 FLUSH = Flush(type="flush")
 
 
@@ -135,7 +168,7 @@ class Unfit:
     reason: str
 
 
-def parse(record: Record) -> Segment | Command | Unfit:
+def parse(record: Record) -> Segment | Erased | Command | Unfit:
     """Depends on the record alone, so that every reader, at any later time, agrees."""
     try:
         segment = _validate(record.value)
@@ -156,7 +189,7 @@ def parse(record: Record) -> Segment | Command | Unfit:
     return Unfit(f"time: {moment.date()} is in the future, or implausibly old")
 
 
-def as_entry(event: Segment | Command, key: bytes | None = None) -> Entry:
+def as_entry(event: Segment | Erased | Command, key: bytes | None = None) -> Entry:
     return key, event.model_dump_json(exclude_none=True).encode()
 
 
@@ -166,10 +199,10 @@ def sitting_day(moment: datetime) -> date:
 
 
 _validate = Segment.__pydantic_validator__.validate_json
-_COMMAND: TypeAdapter[Command] = TypeAdapter(Command)
+_COMMAND: TypeAdapter[Command | Erased] = TypeAdapter(Command | Erased)
 
 
-def _command(value: bytes) -> Command | None:
+def _command(value: bytes) -> Command | Erased | None:
     try:
         return _COMMAND.validate_json(value)
     except ValidationError:

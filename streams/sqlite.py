@@ -65,6 +65,12 @@ class Database:
 
         return self._guarded(transaction)
 
+    def compact(self) -> None:
+        """Leaves no trace of deleted rows, in the file or in its journal."""
+        self.rows("VACUUM")
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise StreamError(f"{self.path}: a reader keeps its journal from being emptied")
+
     def close(self) -> None:
         self._connection.close()
 

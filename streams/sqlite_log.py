@@ -2,12 +2,13 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from streams.errors import StreamError
-from streams.log import TOPICS, Entry, Record, Topic
+from streams.log import TOPICS, Entry, Log, Record, Topic
 from streams.sqlite import Database
 
 PAGE = 2000  # records read at a time
@@ -15,13 +16,15 @@ _as_record = partial(tuple.__new__, Record)  # Record._make, without a Python ca
 
 
 class SqliteLog:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, identity: str | None = None) -> None:
+        """A new file takes the `identity` of the log that it is to be a copy of."""
         self._db = Database(path)
         self._db.rows("PRAGMA page_size = 32768")  # far fewer writes for a long input
         columns = "position INTEGER PRIMARY KEY, written REAL, key BLOB, value BLOB"
+        identity = identity or uuid.uuid4().hex[:16]
         self._db.define(
             "".join(f"CREATE TABLE IF NOT EXISTS {topic} ({columns});" for topic in TOPICS)
-            + f"CREATE TABLE IF NOT EXISTS log AS SELECT '{uuid.uuid4().hex[:16]}' AS identity"
+            + f"CREATE TABLE IF NOT EXISTS log AS SELECT '{identity}' AS identity"
         )
         self.identity = self._db.value("SELECT identity FROM log")
         self._path, self._inode = path, path.stat().st_ino
@@ -39,6 +42,10 @@ class SqliteLog:
         # SQLite goes on writing to a file that was deleted, and nobody could ever read that.
         if not self._path.exists() or self._path.stat().st_ino != self._inode:
             raise StreamError(f"{self._path}: the log was deleted or replaced while in use")
+
+    def put(self, topic: Topic, records: Iterable[Record]) -> None:
+        """Each at its own position, in the place of any that is there. All are written, or none."""
+        self._db.write(lambda: self._db.each(f"REPLACE INTO {topic} VALUES (?, ?, ?, ?)", records))
 
     def end(self, topic: Topic) -> int:
         return self._db.value(f"SELECT max(position) + 1 FROM {topic}") or 0
@@ -59,3 +66,11 @@ class SqliteLog:
     def _page(self, topic: Topic, start: int, end: int) -> list[Record]:
         query = f"SELECT * FROM {topic} WHERE position >= ? AND position < ? ORDER BY position"
         return list(map(_as_record, self._db.rows(query, start, end)))
+
+
+def copy_log(log: Log, path: Path) -> None:
+    """Of a log in use. Each topic is made from the one before, so the last is measured first."""
+    ends = {topic: log.end(topic) for topic in reversed(TOPICS)}
+    with closing(SqliteLog(path, log.identity)) as copy:
+        for topic, end in ends.items():
+            copy.put(topic, log.scan(topic, 0, end))

@@ -39,6 +39,10 @@ class Pair(NamedTuple):
         return self.origin == Origin.LIVE
 
     @property
+    def erased(self) -> bool:
+        return not self.source
+
+    @property
     def imported(self) -> bool:
         return self.origin >= Origin.QUEUED
 
@@ -49,6 +53,12 @@ class Pair(NamedTuple):
 
 
 COLUMNS = ", ".join(Pair._fields)
+
+
+def retracts(pair: str) -> str:
+    """In SQL: whether a row of `retractions` applies to the row of `pairs` that has this name."""
+    return f"""retractions.id = {pair}.id AND retractions.position > {pair}.position
+        AND coalesce(retractions.one, {pair}.position) = {pair}.position"""
 
 
 def plain(text: str) -> str:
@@ -98,19 +108,29 @@ class View:
         self, start: int = 0, end: int = END, up_to: Origin = Origin.IMPORTED
     ) -> Iterator[Pair]:
         """Those with ordinals in a range, and origins `up_to` one, oldest first."""
-        wanted = "ordinal >= ? AND ordinal < ? AND +origin <= ?"
-        for first, last in self.within((start, end)).spans:
-            for page in range(first, last, PAGE):
-                yield from self._counting(wanted, page, min(page + PAGE, last), up_to)
+        for page in self.within((start, end)).pages():
+            yield from self.among(page, "+origin <= ?", up_to)
+
+    def pages(self) -> list[Span]:
+        """Its spans, cut short enough to be read at once."""
+        return [(at, min(at + PAGE, b)) for a, b in self.spans for at in range(a, b, PAGE)]
+
+    def among(self, page: Span, condition: str, *values: object) -> list[Pair]:
+        wanted = f"ordinal >= ? AND ordinal < ? AND source != '' AND {condition}"
+        return [*self._counting(wanted, *page, *values)]
 
     def at(self, ordinals: Sequence[int]) -> list[Pair]:
         """In the order given."""
+        return [pair for pair in self._at(ordinals) if not pair.erased]
+
+    def _at(self, ordinals: Sequence[int]) -> list[Pair]:
         among = "ordinal IN (SELECT value FROM json_each(?))"
         ours = json.dumps([*filter(self.__contains__, ordinals)])
         found = {pair.ordinal: pair for pair in self._counting(among, ours)}
         return [found[ordinal] for ordinal in ordinals if ordinal in found]
 
     def with_id(self, segment_id: str) -> Pair | None:
+        """An erased pair holds its id's place until it is retracted, as it did with its text."""
         return next(self._first("id", segment_id, "ordinal DESC"), None)
 
     def with_source(self, source: str) -> Iterator[Pair]:
@@ -149,16 +169,18 @@ class View:
             ORDER BY {order} LIMIT ? OFFSET ?"""
         done, size = 0, 1
         while ordinals := [row[0] for row in self.db.rows(query, value, self.end, size, done)]:
-            yield from self.at(ordinals)
+            yield from self._at(ordinals)
             done, size = done + size, min(8 * size, PAGE)
 
     def _counting(self, condition: str, *values: object) -> Iterator[Pair]:
+        stands = "NOT EXISTS (SELECT 1 FROM retractions WHERE {} AND retractions.position < ?)"
         query = f"""
-            SELECT {COLUMNS}, (SELECT group_concat(ordinal) FROM pairs WHERE revises = p.position)
-            FROM pairs AS p WHERE {condition} AND NOT EXISTS (
-                SELECT 1 FROM retractions WHERE id = p.id AND position > p.position AND position < ?
-            ) ORDER BY ordinal"""
-        for *row, revisions in self.db.rows(query, *values, self.position):
+            SELECT {COLUMNS}, (
+                SELECT group_concat(ordinal) FROM pairs AS later
+                WHERE id = p.id AND ordinal > p.ordinal AND {stands.format(retracts("later"))}
+            ) FROM pairs AS p WHERE {stands.format(retracts("p"))} AND {condition}
+            ORDER BY ordinal"""
+        for *row, revisions in self.db.rows(query, self.position, self.position, *values):
             revised = revisions and any(int(each) in self for each in revisions.split(","))
             if not revised:
                 yield Pair._make(row)

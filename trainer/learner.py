@@ -111,7 +111,7 @@ class Learner:
         state, parts, interpreter = self.state, self.parts, self.interpreter
         until, wanted = until or interpreter.position, "position >= ? AND position < ?"
         pairs = interpreter.ever(
-            f"{wanted} AND +origin < ?", state.position, until, Origin.IMPORTED
+            f"{wanted} AND +origin < ? AND source != ''", state.position, until, Origin.IMPORTED
         )
         # A command ends its batch, and takes effect after the batch's pairs.
         state.position = pairs[-1].position + 1 if pairs else until
@@ -161,6 +161,7 @@ class Learner:
         state.available = max(state.available, state.count - delay)
         self.calibration.learn(state.available, self._seed(state.updated))
         if settings := self.parts.online:
+            self._sift_again()
             for pair in self.memory.accepted(state.updated, state.available):
                 for texts in index.training_pairs([pair], self.base.reader):
                     outcome += self.updater.learn_sentence(
@@ -191,6 +192,24 @@ class Learner:
         self.restore(self.states, Models.of(base), None)
         self._new_version()
 
+    def reconfigure(self, parts: Parts) -> None:
+        """Call it at the end of a stage. What serves now is what later stages go on from."""
+        serving = replace(self.model, quantised=self.base.quantised)
+        models = Models(serving, serving, self.keys.reader, self.base)
+        self.parts = parts
+        self.restore(self.states, models, self.calibration.state())
+        self._new_version()
+
+    def learn_again(self, base: Model, name: str | None) -> None:
+        """After a return to a version's weights: the pairs since are due again, on today's base."""
+        state, then = self.state, self.states.at_version
+        state.unsifted = (then.unsifted or (then.count,))[0], state.count
+        state.available = max(state.available, state.count - self.parts.delay)
+        if name and name != state.base:
+            self.rebase(base, name)
+        else:
+            self._new_version()
+
     def rolled_back(self, then: LearnerState) -> LearnerStates:
         """The states to `restore`, to go on from a version without what came since."""
         now = then.model_copy(
@@ -199,6 +218,7 @@ class Learner:
         return LearnerStates(now=now, at_version=then, last_version=self.states.last_version)
 
     def _train(self, on_step: Callable[[float], None]) -> tuple[Outcome, gate.Verdict | None]:
+        self._sift_again()
         parts, state, memory = self.parts, self.state, self.memory
         start, state.staged = state.staged, state.available
         if not (parts.stages and (pairs := memory.accepted(start, state.available))):
@@ -237,6 +257,19 @@ class Learner:
         if outcome.changed_weights:
             self.promoted, self.keys, state.reader = candidate, keys, keys.weights
         return outcome, verdict
+
+    def _sift_again(self) -> None:
+        """What the filters found with weights that were since unlearned is not relied on."""
+        state = self.state
+        unsifted, state.unsifted = state.unsifted, None
+        if unsifted and self.parts.gate:
+            memory = self.memory
+            for page in memory.log.within(unsifted).pages():
+                pairs = [*memory.log.pairs(*page, Origin.QUEUED)]
+                sentences = [s for p in pairs for s in index.sentences_of(p, self.base.reader)]
+                passes = read(self.model, [(each.source, each.target) for each in sentences])
+                losses = filters.mean_losses(pairs, sentences, passes)
+                filters.sift(self.model, pairs, losses, memory, state)
 
     def _translator(self, model: Model, keys: Keys) -> Translator:
         return translator_of(self.parts, self.state, model, self.base, self.calibration.mixer, keys)

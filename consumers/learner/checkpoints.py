@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 STATE, OPTIMIZER = "state.json", "optimizer.pt"
 # Of the running time, at most. A stage's version is worth more: a user may return to it.
 SHARE, SHARE_WITHIN_A_STAGE = 0.1, 0.02
+PERIODS = {"%Y %j": 3, "%G %V": 4}  # days and weeks whose last version is kept
 
 
 class Damaged(RunError):
@@ -65,13 +66,18 @@ class Checkpoint:
         return self.state.learner.now.base
 
     @property
+    def made_at(self) -> int:
+        """The position of its version."""
+        return self.state.learner.at_version.position
+
+    @property
     def reached(self) -> tuple[int, int, int]:
         """Its position in each topic."""
         return self.state.progress.position, self.state.next_batch, self.state.published
 
     @property
     def made_by_a_stage(self) -> bool:
-        return self.state.order[1] or not self.state.claim.settings["online"]
+        return self.state.order[1] or not self.state.settings["online"]
 
 
 class Choice(NamedTuple):
@@ -80,12 +86,12 @@ class Choice(NamedTuple):
     checkpoint: Checkpoint | None
     at_version: bool
     progress: Progress = Progress()  # the trainer's
-    rollbacks: int = 0  # in the log so far
+    returns: int = 0  # roll-backs and unlearnings in the log so far
 
     @property
     def name(self) -> tuple[Path | None, int, int]:
         folder = self.checkpoint.folder if self.checkpoint else None
-        return folder, self.progress.position, self.rollbacks
+        return folder, self.progress.position, self.returns
 
     @property
     def weights(self) -> str | None:
@@ -128,10 +134,10 @@ class Checkpoints:
         return next(filter(None, map(self._open, reversed(folders))), None)
 
     def serving(self, latest: Checkpoint | None, interpreter: Interpreter) -> Choice:
-        """The `latest`, unless the log has a roll-back that the trainer has not reached."""
+        """The `latest`, unless the log has a return that the trainer has not reached."""
         progress = latest.state.progress if latest else Progress()
-        count = len(interpreter.rollbacks(0))
-        if not (pending := interpreter.rollbacks(progress.position)):
+        count = len(interpreter.returns(0))
+        if not (pending := interpreter.returns(progress.position)):
             return Choice(latest, False, progress, count)
         # In a rebuild its version may be yet to come. Earlier weights have seen nothing undone.
         kept = [c for c in self.all() if 0 < c.version <= pending[-1]]
@@ -140,7 +146,7 @@ class Checkpoints:
 
     def positions(self) -> dict[int, int]:
         """In the log, of each kept version."""
-        return {c.version: c.state.learner.at_version.position for c in self.all()}
+        return {c.version: c.made_at for c in self.all()}
 
     def all(self) -> list[Checkpoint]:
         """Oldest first."""
@@ -174,11 +180,23 @@ class Checkpoints:
         kept = {*wanted, *self.pinned}
         for versions in {c.version for c in ends}, by_weights.values():
             kept.update(sorted(versions, reverse=True)[: self.keep_versions])
+        # Versions thin out with age, so that one from before a fault that is found late exists.
+        for period, most in PERIODS.items() if self.keep_versions else ():
+            last_of = {f"{c.state.progress.wall_time:{period}}": c.version for c in ends}
+            kept.update(sorted(last_of.values())[-most:])
         for checkpoint, following in pairwise(every[:-1]):
             if checkpoint.version in kept and following.version != checkpoint.version:
                 remove(checkpoint.folder / OPTIMIZER)
             else:
                 self.discard(checkpoint.folder)
+
+    def drop_unlearned(self, interpreter: Interpreter) -> None:
+        """Once the trainer has saved a checkpoint after the command."""
+        every = self.all()
+        reached = every[-1].state.progress.position if every else 0
+        self.discard(
+            *(c.folder for c in every if interpreter.is_unlearned(c.version, c.made_at, reached))
+        )
 
     def _folders(self) -> list[Path]:
         return sorted({*self.folder.glob("[0-9]*")} - self.ahead)

@@ -11,6 +11,7 @@ position, and publishes the same events again, which the recorder upserts.
 """
 
 import hashlib
+import json
 import logging
 import os
 import time
@@ -20,6 +21,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from consumers.errors import RunError
 from consumers.learner import reports, snapshots
@@ -32,7 +35,7 @@ from streams.cutting import Batch
 from streams.evaluations import Claim, Evaluation, Progress, SetAside, now
 from streams.interpreter import Interpreter
 from streams.log import Log
-from streams.segments import Rebase
+from streams.segments import Rebase, Reconfigure
 from streams.sqlite import Derived
 from trainer.learner import Learner
 from trainer.learning.updates import Outcome
@@ -74,7 +77,7 @@ class TrainerConsumer:
     ) -> None:
         """Refuses, before it writes anything, a stream or run that began in another way."""
         self._first_base, self._later_base, self._baseline_file = base, later_base, baseline_file
-        self.log, self.plan, self.tests = log, plan, tests
+        self.log, self._first_plan, self.tests = log, plan, tests
         self.checkpoints, self.interpreter = checkpoints, interpreter
         # Beside a GPU, scoring would take as long as the model does, and the cores are idle.
         workers = (
@@ -110,7 +113,7 @@ class TrainerConsumer:
             self.checkpoint()
             return False
         batch = Batch.model_validate_json(self._waiting.pop())
-        batch.check(self.plan.rule, self.log)
+        batch.check(self._first_plan.rule, self.log)
         self.state.next_batch += 1
         if batch.order > self.state.order:  # else a cutter sent it twice
             self.interpreter.catch_up(self.log)
@@ -125,6 +128,7 @@ class TrainerConsumer:
         while latest := self.checkpoints.latest():
             try:
                 base = self._base(latest.base)
+                self.learner.parts = latest.state.changed_plan or self._first_plan
                 snapshots.restore(
                     self.learner, latest, latest.state.learner, base, at_version=False
                 )
@@ -133,6 +137,7 @@ class TrainerConsumer:
                 self.checkpoints.discard(latest.folder)
             else:
                 return latest.state
+        self.learner.parts = self._first_plan
         return None
 
     def _base(self, name: str | None) -> Model:
@@ -143,12 +148,12 @@ class TrainerConsumer:
     def _freeze_base(self) -> None:
         """Gains are over the base of the day, so that they stay the learning's."""
         base, name = self.learner.base, self.learner.state.base or self.state.claim.base_sha256
-        self._baselines = Baselines(base, name, self.plan.decoding, self._baseline_file)
+        self._baselines = Baselines(base, name, self.learner.parts.decoding, self._baseline_file)
         self.learner.frozen = self._baselines.translate
 
     def _wanted(self) -> set[int]:
-        """A version that a later roll-back returns to must be saved, and kept until then."""
-        ahead = self.interpreter.rollbacks(self.state.progress.position, failed=True)
+        """A version that a later command returns to must be saved, and kept until then."""
+        ahead = self.interpreter.returns(self.state.progress.position, failed=True)
         return {*self.checkpoints.pinned, *ahead}
 
     def _claim_stream(self, claim: Claim) -> None:
@@ -171,11 +176,15 @@ class TrainerConsumer:
         self._score(batch)
         self.on_progress(progress, count * TRANSLATING_SHARE)
         state.order, progress.position, progress.counted = batch.order, batch.end, batch.counted
-        self._publish(reports.decision(state, kind="retracted", reason=name) for name in retracted)
+        if retracted:  # each retraction ends a batch, so they have one id
+            gone = {"reason": retracted[0].id, "pairs": [pair.position for pair in retracted]}
+            self._publish([reports.decision(state, kind="retracted", **gone)])
         started, version = time.perf_counter(), progress.version
         decided: dict[str, Any] = {}
         if batch.rollback_to is not None:
             decided = self._roll_back(batch.rollback_to, batch.end - 1)
+        elif batch.unlearn_to is not None:
+            decided = self._unlearn(batch.unlearn_to)
         else:
             self._note(learner.update(batch.flushed))
             if batch.rebase:
@@ -184,16 +193,22 @@ class TrainerConsumer:
                 outcome, verdict = learner.consolidate(partial(self._show, count))
                 self._note(outcome)
                 decided = asdict(verdict) if verdict else {}
+            if batch.reconfigure:
+                decided = self._reconfigure(batch.reconfigure)
         state.stage.train_seconds += time.perf_counter() - started
         progress.version = learner.state.version
         progress.learned += count
         self.on_progress(progress, 0)
         if batch.kind == "stage":
-            if not decided and self.plan.stages and progress.version != version:
+            if not decided and learner.parts.stages and progress.version != version:
                 decided = {"kind": "promoted", "reason": "there is no gate"}
             self._close_stage(batch.flushed, decided)
+        elif decided:
+            self._publish([reports.decision(state, **decided)])
         self._publish_progress(None)
-        return batch.flushed or bool(retracted)
+        return (
+            batch.flushed or batch.unlearn_to is not None or bool(retracted and not self._waiting)
+        )
 
     def _show(self, in_hand: int, share_trained: float) -> None:
         share = TRANSLATING_SHARE + share_trained * (1 - TRANSLATING_SHARE)
@@ -236,14 +251,34 @@ class TrainerConsumer:
                 f"{self.checkpoints.folder}: a roll-back needs version {version}, which is lost; "
                 "delete this folder, and it is made again from the log"
             )
-        reason = f"from version {self.state.progress.version}"
+        self._return_to(version)
+        return {"kind": "rolled_back", "reason": f"from version {self.state.progress.version}"}
+
+    def _unlearn(self, version: int) -> dict[str, Any]:
+        base, name = self.learner.base, self.learner.state.base
+        version = max(kept for kept in self.checkpoints.versions() if kept <= version)
+        self._return_to(version)
+        self.learner.learn_again(base, name)
+        self._freeze_base()
+        reason = f"back to the weights of version {version}; what came since is learned again"
+        return {"kind": "unlearned", "reason": reason}
+
+    def _reconfigure(self, command: Reconfigure) -> dict[str, Any]:
+        try:
+            self.state.changed_plan = Plan.model_validate(command.plan)
+        except ValidationError as error:
+            return {"kind": "refused", "reason": f"settings: {error.errors()[0]['msg']}"}
+        self.learner.reconfigure(self.state.changed_plan)
+        self._freeze_base()
+        return {"kind": "reconfigured", "reason": json.dumps(command.changes)}
+
+    def _return_to(self, version: int) -> None:
         checkpoint = self.checkpoints.of_version(version)
         states = self.learner.rolled_back(Choice(checkpoint, at_version=True).state)
         snapshots.restore(
             self.learner, checkpoint, states, self._base(states.now.base), at_version=True
         )
         self._freeze_base()
-        return {"kind": "rolled_back", "reason": reason}
 
     def _rebase(self, command: Rebase) -> dict[str, Any]:
         if not (base := self._later_base(command.base)):
@@ -308,4 +343,5 @@ class TrainerConsumer:
         self.interpreter.catch_up(self.log)
         # Meanwhile no process can find a version kept, and promise to roll back to it.
         self.interpreter.db.write(lambda: self.checkpoints.prune(self._wanted()))
+        self.interpreter.db.write(lambda: self.checkpoints.drop_unlearned(self.interpreter))
         self._saved_batch = state.next_batch

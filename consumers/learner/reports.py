@@ -1,6 +1,6 @@
 """Outputs and their counts into the events that report on segments, stages and test sets."""
 
-import resource
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -100,8 +100,17 @@ def stage_report(scorer: Scorer, state: State) -> StageReport:
         new_segments=stage.new.segments,
         new_gain=compare(scorer, stage.new).gain,
         loss=stage.loss / stage.tokens if stage.tokens else None,
-        peak_megabytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        peak_megabytes=_peak_megabytes(),
     )
+
+
+def _peak_megabytes() -> float | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
 
 
 def decision(state: State, **outcome: Any) -> Decision:

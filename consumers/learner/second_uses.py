@@ -4,10 +4,12 @@ import json
 
 from streams.interpreter import Interpreter
 from streams.segments import Origin
+from streams.sqlite import Database
 from streams.view import PAGE, Pair
 from trainer.text.words import words
 
 MOST_COMMON = 200_000  # words held in memory
+_TABLE = "CREATE TABLE IF NOT EXISTS words (word PRIMARY KEY, first, second) WITHOUT ROWID"
 _SCORED = "ordinal >= ? AND ordinal < ? AND +origin < ?"
 
 
@@ -17,9 +19,7 @@ class SecondUses:
     def __init__(self, interpreter: Interpreter, learned: int) -> None:
         """If the table was lost, it is filled again from the first `learned` pairs."""
         self._db = interpreter.db
-        self._db.define(
-            "CREATE TABLE IF NOT EXISTS words (word PRIMARY KEY, first, second) WITHOUT ROWID"
-        )
+        self._db.define(_TABLE)
         self._common: dict[str, int] = {}  # words, and where each came a second time
         for start in range(self._db.value("SELECT max(first) FROM words") or 0, learned, PAGE):
             end = min(start + PAGE, learned)
@@ -45,3 +45,13 @@ class SecondUses:
         if len(common) < MOST_COMMON:
             common.update(seconds)
         return {word for word, second in seconds.items() if second == ordinal}
+
+
+def forget_words(db: Database, ordinals: list[int]) -> None:
+    """Those that came only in these pairs."""
+    among = "IN (SELECT value FROM json_each(?1))"
+    db.define(_TABLE)
+    db.rows(
+        f"DELETE FROM words WHERE first {among} AND coalesce(second, first) {among}",
+        json.dumps(ordinals),
+    )

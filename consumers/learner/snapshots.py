@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from consumers.files import written_aside
 from consumers.learner.checkpoints import OPTIMIZER, Checkpoint, Damaged
 from trainer.errors import ModelError
 from trainer.formats import native
@@ -51,9 +52,9 @@ def restore(
     if checkpoint is None:
         learner.restore(states, Models.of(base), None)
         return
-    mixers = mixer_states(checkpoint, base.network.device) if parts.memory else [None, None]
+    mixers = mixer_states(checkpoint, base.network.device)
     learner.restore(states, models(checkpoint, base, {}), mixers[at_version])
-    learner.mixer_at_version = mixers[True]
+    learner.mixer_at_version = mixers[True] or learner.mixer_at_version
     if parts.online and checkpoint.version and not at_version:
         learner.updater.optimizer_state = _load(checkpoint.folder / OPTIMIZER, "cpu")
 
@@ -80,14 +81,23 @@ def model(checkpoint: Checkpoint, role: str = SERVING) -> Model:
 
 
 def mixer_states(checkpoint: Checkpoint, device: torch.device) -> list[Any]:
-    """As it was written, and at its version."""
+    """As it was written, and at its version. None for each, if there was no memory then."""
+    if not checkpoint.state.settings["memory"]:
+        return [None, None]
     return _load(checkpoint.folder / MIXER, device)
+
+
+def keep_only_the_versions_mixer(checkpoint: Checkpoint) -> None:
+    """The other has learned from the pairs that came after the version."""
+    if at_version := mixer_states(checkpoint, torch.device("cpu"))[True]:
+        with written_aside(checkpoint.folder / MIXER) as aside:
+            _save([at_version, at_version], aside)
 
 
 def _stored(checkpoint: Checkpoint) -> dict[str, str]:
     """The models that have files in it, each with a name for its weights."""
     state = checkpoint.state
-    weights, reader, settings = state.weights, state.learner.now.reader, state.claim.settings
+    weights, reader, settings = state.weights, state.learner.now.reader, state.settings
     promoted = weights and settings["online"] and settings["stages"] and f"{PROMOTED}{weights}"
     names = {SERVING: weights, PROMOTED: promoted, READER: reader != weights and reader}
     return {role: name for role, name in names.items() if name and name != checkpoint.base}

@@ -12,6 +12,8 @@ from trainer.learning import strategies
 from trainer.learning.state import LearnerStates
 from trainer.settings import Parts, Precision
 
+CHANGEABLE = ("strategy", "stage", "delay", "decoding", *strategies.PARTS)  # on a run in service
+
 
 class Plan(Parts):
     """The settings that decide weights and outputs."""
@@ -69,6 +71,15 @@ class State(BaseModel):
     learner: LearnerStates = LearnerStates()
     weights: str | None = None  # the hash of those that serve, or the base's name
     published: int = 0  # position in the evaluations topic
+    changed_plan: Plan | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.changed_plan.model_dump() if self.changed_plan else self.claim.settings
+
+
+def is_changeable(setting: str) -> bool:
+    return setting.partition(".")[0] in CHANGEABLE
 
 
 def refuse_changes(was: Claim, now: Claim) -> None:
@@ -88,7 +99,8 @@ def refuse_changes(was: Claim, now: Claim) -> None:
         if before.get(key) != after.get(key):
             name = key.removeprefix("rule.")
             change = f"{before.get(key)}, not {after.get(key)}"
-            raise RunError(f"{name}: this run began with {change}; use a new --run")
+            advice = "`keepup configure` changes it" if is_changeable(name) else "use a new --run"
+            raise RunError(f"{name}: this run began with {change}; {advice}")
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

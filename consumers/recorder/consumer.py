@@ -6,7 +6,19 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Table, case, func, inspect, literal, select, text, update
+from sqlalchemy import (
+    Connection,
+    Engine,
+    Table,
+    bindparam,
+    case,
+    func,
+    inspect,
+    literal,
+    select,
+    text,
+    update,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, OperationalError, ProgrammingError
 
@@ -60,6 +72,14 @@ class Recorder:
         while self.step():
             pass
 
+    def start_again(self) -> None:
+        """Records a log that was rewritten, and leaves no trace of the old rows in the files."""
+        self.step()
+        with self.engine.begin() as connection:
+            self._delete_rows(connection)
+        database.compact(self.engine)
+        self.catch_up()
+
     def _was_dropped(self, error: DBAPIError) -> bool:
         """Someone wiped the schema while we ran."""
         return self._migrated and isinstance(error, ProgrammingError)
@@ -109,9 +129,12 @@ class Recorder:
         with self.engine.begin() as connection:
             # In a folder that was copied while it ran, results may be ahead of the log.
             if self._position(connection) > self.log.end("evaluations"):
-                for table in tables.metadata.tables.values():
-                    connection.execute(table.delete().where(table.c.stream == self.stream))
+                self._delete_rows(connection)
         self._migrated = True
+
+    def _delete_rows(self, connection: Connection) -> None:
+        for table in tables.metadata.tables.values():
+            connection.execute(table.delete().where(table.c.stream == self.stream))
 
     def _position(self, connection: Connection) -> int:
         columns = tables.streams.c
@@ -129,7 +152,7 @@ class Recorder:
 
     def _record(self, connection: Connection, records: list[Record]) -> None:
         rows: dict[Table, list[dict[str, Any]]] = defaultdict(list)
-        progress, superseded = None, []
+        progress, superseded, retracted = None, [], list[int]()
         latest: dict[str, Any] = {"heard": datetime.fromtimestamp(records[-1].written, UTC)}
         for record in records:
             event = EVALUATION.validate_json(record.value)
@@ -141,13 +164,14 @@ class Recorder:
             if isinstance(event, Progress):
                 progress = event
                 continue
-            row = event.model_dump(exclude={"type"}) | {"stream": self.stream}
+            row: dict[str, Any] = event.model_dump(exclude={"type"}) | {"stream": self.stream}
             if isinstance(event, Scored):
                 row |= zip(tables.COUNTS, row.pop("counts"), strict=True)
                 row |= zip(tables.BASELINE_COUNTS, row.pop("baseline_counts"), strict=True)
                 row["superseded"] = False
                 if (revised := row.pop("revises")) is not None:
                     superseded.append(revised)
+            retracted += row.pop("pairs", [])
             rows[TABLE_OF[event.type]].append(row)
         for table, values in rows.items():
             connection.execute(self._upserts[table], values)
@@ -159,10 +183,20 @@ class Recorder:
             segments = tables.segments.c
             revised_rows = (segments.stream == self.stream) & segments.position.in_(superseded)
             connection.execute(update(tables.segments).where(revised_rows).values(superseded=True))
+        self._hide(connection, retracted)
         if progress:
             latest["progress"] = progress.model_dump(mode="json")
             latest |= progress.model_dump(include={"learned", "version", "counted"})
         connection.execute(update(tables.streams).where(self._mine).values(latest))
+
+    def _hide(self, connection: Connection, positions: list[int]) -> None:
+        """A retracted pair's counts stay in the sums, but no page or export has its text."""
+        texts = dict.fromkeys(("source", "target", "output", "baseline", "shown"), "")
+        for table, blank in (tables.segments, texts), (tables.set_aside, {"excerpt": ""}):
+            own = (table.c.stream == self.stream) & (table.c.position == bindparam("at"))
+            if positions:
+                each = [{"at": position} for position in positions]
+                connection.execute(update(table).where(own).values(blank), each)
 
     def _upsert(self, table: Table) -> Any:
         insert = self._insert(table)

@@ -1,6 +1,7 @@
 """Opening SQLite or PostgreSQL, and bringing its tables up to date."""
 
 import math
+from contextlib import closing
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -62,6 +63,15 @@ def migrate(engine: Engine) -> None:
             command.upgrade(settings, "head")
         except util.CommandError as error:
             raise RunError(f"{address(engine)}: written by a later keepup ({error})") from error
+
+
+def compact(engine: Engine) -> None:
+    if engine.name == "sqlite":
+        with closing(sqlite.Database(Path(str(engine.url.database)))) as db:
+            return db.compact()
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        # ANALYZE, since the planner's statistics hold samples of the texts.
+        connection.execute(text("VACUUM (FULL, ANALYZE) segments, set_aside, test_outputs"))
 
 
 def address(engine: Engine) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from keepup.cli import dashboards, experiments, files, learning, roles, server
+from keepup.cli import dashboards, experiments, files, keys, learning, roles, server, upkeep
 from keepup.run import process
 
 app = Typer(
@@ -17,8 +17,9 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (learning, server, dashboards, files, experiments, roles):
+for group in (learning, server, upkeep, dashboards, files, experiments, roles):
     app.add_typer(group.app)
+app.add_typer(keys.app, name="key")
 
 
 def _print_version(wanted: bool) -> None:

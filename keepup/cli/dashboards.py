@@ -1,15 +1,12 @@
 """Commands that show how a run is doing."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup.cli import options as o
-
-if TYPE_CHECKING:
-    from keepup.run.folder import Run
 
 app = Typer()
 
@@ -30,7 +27,7 @@ def dashboard(
     """Show a run's quality in the browser, live."""
     from keepup.server.dashboard import ports
 
-    ports.dashboard(_runs(context, folders), port)
+    ports.dashboard(o.runs(context), port)
 
 
 @app.command()
@@ -58,12 +55,12 @@ def report(
     assignments: o.Set = None,
 ) -> None:
     """Write some runs' dashboards as one HTML file, and their numbers as CSV."""
-    if not (folders := [*(folders or ()), *(more or ())]):
+    if not (folders or more):
         raise RunError("name a run folder: keepup report --run DIR")
     from keepup.experiments import comparison, printing
     from keepup.server.dashboard import report
 
-    runs, baselines = _runs(context, folders), o.named("--baseline", baseline)
+    runs, baselines = o.runs(context), o.named("--baseline", baseline)
     if comet and len(runs) > 1:
         raise RunError("--comet names the versions of one run; report on that one alone")
     results = report.of_runs(runs)
@@ -89,10 +86,3 @@ def grafana(
     from dashboards.grafana import install
 
     print(*install.install(url, datasource), sep="\n")
-
-
-def _runs(context: Context, folders: list[Path]) -> list["Run"]:
-    from keepup.run.folder import Run
-
-    distinct = {folder.resolve(): folder for folder in folders}.values()
-    return [Run(folder, o.given(context), must_exist=True) for folder in distinct]

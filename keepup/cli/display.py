@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-from rich import box
+from rich import box, filesize
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
 from rich.progress import Progress as Bar
@@ -70,7 +70,8 @@ def print_status(run: Run, status: dict[str, Any]) -> None:
     out = console()
     out.print(
         f"{run.folder}: {status['learned']:,} of {status['segments']:,} segments learned, "
-        f"strategy {status['strategy']}, version {status['version']}",
+        f"strategy {status['strategy']}, version {status['version']}, "
+        f"{filesize.decimal(status['disk_bytes'])} on disk",
         soft_wrap=True,
     )
     rows = {"stream": status["scores"], "new sentences": status["new_scores"]}
@@ -128,10 +129,11 @@ def _terms_table(terms: list[dict[str, Any]]) -> Table:
     return table
 
 
-def print_history(run: Run) -> None:
+def print_history(run: Run, rows: list[dict[str, Any]]) -> None:
     out = console()
-    for row in run.results.decisions():
+    for row in rows:
         what = f"stage {row['stage']}  version {row['version']}  {row['kind'].replace('_', ' ')}"
+        what += f" by {row['by']}" if row["by"] else ""
         out.print(f"{row['time']:%Y-%m-%d %H:%M}  {what}: {row['reason']}", soft_wrap=True)
     out.print(f"Kept versions: {', '.join(map(str, run.checkpoints.versions()))}")
 

@@ -93,6 +93,10 @@ def import_(
 @app.command()
 def translate(
     context: Context,
+    files: Annotated[
+        list[Path] | None, Argument(help="XLIFF, PO, DOCX, HTML, Markdown, SRT or plain text.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="Where their translations go.", metavar="DIR")] = None,
     folder: o.MaybeFolder = None,
     version: o.Version = None,
     model: o.Model = None,
@@ -103,30 +107,27 @@ def translate(
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:
-    """Translate lines from standard input, with a run's model or with --model."""
+    """Translate documents, or lines from standard input, with a run's model or with --model."""
     if (folder and model) or (version is not None and not folder):
         raise RunError("give --run, perhaps with --version, or else --model and --pair")
-    from keepup.cli import lines
-    from keepup.run import models
+    if bool(files) != bool(out) or (files and as_json):
+        raise RunError("give documents with --out DIR, or else lines on standard input")
+    from keepup.cli import documents, lines
     from keepup.run.glossary import read_glossary
     from keepup.run.settings import validated
-    from trainer.translator import Translator
+    from keepup.run.translating import translating
+    from producers.documents.pieces import Piece
 
-    if not folder:
-        settings = validated(o.given(context))
-        terms = read_glossary(glossary, settings.languages) if glossary else {}
-        loaded = models.placed(models.named_model(settings), settings)
-        translator = Translator(loaded, settings.decoding, terms=terms)
-        lines.translate(lambda texts: translator.translate(texts, [None] * len(texts)), as_json)
-        return
-    from keepup.run.live import LiveView
-
-    run = o.run(context, must_exist=True)
-    run.check_pair()
-    terms = read_glossary(glossary, run.settings.languages) if glossary else {}
-    with run.log(patient=False) as log, run.interpreter(log) as interpreter:
-        live = LiveView(run, log, interpreter, version, terms=terms)
-        lines.translate(lambda texts: live.now().answer((t, False, "") for t in texts), as_json)
+    if run := o.run(context, must_exist=True) if folder else None:
+        run.check_pair()
+    settings = run.settings if run else validated(o.given(context))
+    terms = read_glossary(glossary, settings.languages) if glossary else {}
+    job = files and out and documents.Documents(files, out, settings.languages)
+    with translating(run, settings, version, terms, note=bool(job)) as translate_all:
+        if job:
+            job.translate(translate_all)
+        else:
+            lines.translate(lambda texts: translate_all([*map(Piece, texts)]), as_json)
 
 
 @app.command()
@@ -159,54 +160,12 @@ def history(
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:
-    """List each promotion, refusal, roll-back and retraction, with its reason."""
+    """List each promotion, refusal and command, with its reason and who gave it."""
     from keepup.cli import display
+    from keepup.run import status
 
     run = o.run(context, must_exist=True)
     if as_json:
-        print(json.dumps(run.results.decisions(), indent=1, default=datetime.isoformat))
+        print(json.dumps(status.history(run), indent=1, default=datetime.isoformat))
     else:
-        display.print_history(run)
-
-
-@app.command()
-def rollback(
-    context: Context,
-    folder: o.Folder,
-    to: Annotated[int, Option(help="A kept version; 0 is the base.", metavar="VERSION", min=0)],
-    config: o.Config = None,
-    assignments: o.Set = None,
-) -> None:
-    """Return to an earlier version: its weights and its memory."""
-    from keepup.run import commands
-
-    print(commands.roll_back(o.run(context, must_exist=True), to))
-
-
-@app.command()
-def retract(
-    context: Context,
-    folder: o.Folder,
-    ids: Annotated[list[str], Argument(help="As in export --outputs.", metavar="ID...")],
-    config: o.Config = None,
-    assignments: o.Set = None,
-) -> None:
-    """Take segments out of the memory and of all future training."""
-    from keepup.run import commands
-
-    print(commands.retract(o.run(context, must_exist=True), ids))
-
-
-@app.command()
-def rebase(
-    context: Context,
-    folder: o.Folder,
-    model: o.Model = None,
-    tokenizer: o.Tokenizer = None,
-    config: o.Config = None,
-    assignments: o.Set = None,
-) -> None:
-    """Go on from another base model. The memory, the glossary and the history stay."""
-    from keepup.run import commands
-
-    print(commands.rebase(o.run(context, must_exist=True)))
+        display.print_history(run, status.history(run))

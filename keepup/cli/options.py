@@ -22,6 +22,7 @@ _FILES = Argument(help="TSV, CSV, JSON Lines, TMX, XLIFF, Hansard XML, or aligne
 Files = Annotated[list[Path], _FILES]
 MaybeFiles = Annotated[list[Path] | None, _FILES]
 Folder = Annotated[Path, _text("The run folder.", "DIR", "--run")]
+Folders = Annotated[list[Path], _text("A run folder; repeatable.", "DIR", "--run")]
 MaybeFolder = Annotated[Path | None, _text("The run folder.", "DIR", "--run")]
 Pair = Annotated[str | None, _text("Source and target language.", "en-fr")]
 Model = Annotated[str | None, _text("A checkpoint, folder or hub name.", "MODEL", "--model")]
@@ -65,6 +66,16 @@ def run(context: Context, *, must_exist: bool = False) -> "Run":
     from keepup.run.folder import Run
 
     return Run(Path(context.params["folder"]), given(context), must_exist=must_exist)
+
+
+def runs(context: Context, *, must_exist: bool = True) -> list["Run"]:
+    from keepup.run.folder import Run
+
+    folders = [
+        Path(each) for name in ("folders", "more") for each in context.params.get(name) or ()
+    ]
+    distinct = {folder.resolve(): folder for folder in folders}.values()
+    return [Run(folder, given(context), must_exist=must_exist) for folder in distinct]
 
 
 def playback(context: Context) -> "Playback":

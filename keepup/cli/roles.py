@@ -32,7 +32,7 @@ def produce(
     """Send the pairs in some files to the stream."""
     from keepup.run import roles
 
-    roles.produce(o.run(context), o.playback(context))
+    roles.produce([o.run(context)], o.playback(context))
 
 
 @app.command(rich_help_panel=ROLE)
@@ -52,7 +52,7 @@ def cut(
     """Cut the stream's segments into stages and sentence updates."""
     from keepup.run import roles
 
-    roles.cut(o.run(context), metrics_port)
+    roles.cut([o.run(context)], metrics_port)
 
 
 @app.command(rich_help_panel=ROLE)
@@ -76,7 +76,7 @@ def train(
     """Translate, score and learn the stream's batches."""
     from keepup.run import roles
 
-    roles.train(o.run(context), metrics_port)
+    roles.train([o.run(context)], metrics_port)
 
 
 @app.command(rich_help_panel=ROLE)
@@ -93,4 +93,4 @@ def record(
     """Write the stream's evaluations to the database."""
     from keepup.run import roles
 
-    roles.record(o.run(context), metrics_port)
+    roles.record([o.run(context)], metrics_port)

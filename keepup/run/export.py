@@ -27,19 +27,16 @@ def outputs(run: Run, file: Path, test: str | None, version: int | None) -> None
 def scored_segments(run: Run) -> Iterator[dict[str, Any]]:
     """Each id once, unless it was retracted: with the text that counts, or else with its last."""
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
-        reached, retracted = (
-            interpreter.count(run.results.last_scored() + 1),
-            interpreter.retracted(),
-        )
+        reached = interpreter.count(run.results.last_scored() + 1)
+        retracted = {pair.position for pair in interpreter.retracted()}
         view = interpreter.view().within((0, reached))
         places = {}
         for name in interpreter.ids_sent_again():
             scored = interpreter.ever("id = ? AND ordinal < ?", name, reached)
-            if pair := view.with_id(name) or next(reversed(scored), None):
+            left = [pair for pair in scored if pair.position not in retracted]
+            if pair := view.with_id(name) or next(reversed(left), None):
                 places[name] = pair.position
-    return run.results.outputs(
-        lambda id, at: at == places.get(id, at) and at > retracted.get(id, -1)
-    )
+    return run.results.outputs(lambda id, at: at == places.get(id, at) and at not in retracted)
 
 
 def tmx(run: Run, file: Path) -> None:

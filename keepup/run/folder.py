@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from consumers.errors import RunError
 from consumers.files import written_aside
 from consumers.learner.checkpoints import Checkpoints
-from keepup.run.settings import Values, merged, resumed, validated
+from keepup.run.settings import Settings, Values, merged, resumed, validated
 from streams.connection import Connection
 from streams.evaluations import Progress
 from streams.interpreter import Interpreter
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from consumers.recorder.queries import Results
 
 FORMAT = 2
-_OWN = r"(log|results|memory|keys|shown)\.sqlite(-\w+)?|(run|terms|glossary)\.json"
-_OWN += "|trainer_id|bases?|tests|checkpoints|locks"
+_OWN = r"(log|results|memory|keys|shown)\.sqlite(-\w+)?|(run|terms|glossary|access|consulted)\.json"
+_OWN += "|trainer_id|bases?|tests|checkpoints|locks|erasing|glossaries"
 ROLES = ("produce", "cut", "train", "record")
 
 
@@ -53,12 +53,23 @@ class Run:
         plain_name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder.resolve().name).strip("._-")
         self.stream = self.settings.stream or plain_name[:100] or "run"
         self.base_folder, self.key_file = folder / "base", folder / "keys.sqlite"
+        self.erasing = folder / "erasing"  # exists while an erasure is under way
+        self.rewritten_log = self.erasing / "log"  # while Kafka's topics are being replaced by it
         if self._stored.get("format") == 1:
             self._upgrade()
 
     def folder_of(self, base: str | None) -> Path:
         """That of the first base model, or of a later one by its fingerprint."""
         return self.folder / "bases" / base if base else self.base_folder
+
+    def current_settings(self, interpreter: Interpreter) -> Settings:
+        """`settings` are those that it began with, and `keepup configure` may have changed some."""
+        changes = interpreter.changed_settings
+        return validated(merged(self.settings.storable(), changes)) if changes else self.settings
+
+    @property
+    def connection(self) -> Connection:
+        return Connection(str(self.settings.kafka), self.stream, self.settings.security)
 
     def check_pair(self) -> None:
         """For commands that start no trainer, which checks every setting."""
@@ -84,12 +95,12 @@ class Run:
             yield interpreter
 
     @contextmanager
-    def lock(self, *roles: str) -> Iterator[None]:
+    def lock(self, *roles: str, wait: bool = False) -> Iterator[None]:
         """The system frees these when their process ends, however it ends."""
         with ExitStack() as held:
             for role in roles:
                 try:
-                    held.enter_context(FileLock(self.folder / "locks" / role, blocking=False))
+                    held.enter_context(FileLock(self.folder / "locks" / role, blocking=wait))
                 except Timeout:
                     raise RunError(
                         f"{self.folder}: in use; another keepup process has its {role} role"
@@ -103,8 +114,9 @@ class Run:
         if self.settings.kafka:
             from streams.kafka_log import KafkaLog  # slow to import
 
-            connection = Connection(self.settings.kafka, self.stream, self.settings.security)
-            log = KafkaLog(connection, create=not known, patient=patient)
+            if self.rewritten_log.exists():
+                raise RunError(f"{self.folder}: an erasure was cut short; run `keepup erase` again")
+            log = KafkaLog(self.connection, create=not known, patient=patient)
         elif known and not file.exists():
             raise RunError(f"{file}: this run's log is missing")
         else:
@@ -159,6 +171,7 @@ class Run:
                     if self.base_folder.exists() or any(self.folder.glob("checkpoints/*")):
                         with self.log(patient=False) as log:
                             upgrade.upgrade_checkpoints(self.folder, log)
+                    self.folder.chmod(0o700)  # 0.3.0 let anyone read it
                     self._write(self._stored)
                     upgrade.remove_old_files(self.folder)
 

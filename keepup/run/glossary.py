@@ -1,7 +1,7 @@
 """A run's glossary: it changes by events in the log, and may follow a file."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -21,7 +21,7 @@ FOLLOWED = "glossary.json"  # what the file held when it was last read
 
 
 def read_glossary(path: Path, pair: Pair) -> Terms:
-    terms: Terms = {}
+    entries = []
     for sources, targets in read_terms(path, pair):
         if max(map(len, (*sources, *targets))) > LONGEST_TERM or "\0" in "".join(sources + targets):
             raise InputError(
@@ -30,12 +30,24 @@ def read_glossary(path: Path, pair: Pair) -> Terms:
         for source in sources:
             # Variants that are not to be translated each stay as they are.
             own = [source] if set(targets) <= set(sources) and source in targets else targets
-            terms[source] = list(dict.fromkeys([*terms.get(source, ()), *own]))[:MOST_TARGETS]
+            entries.append((source, own))
+    return gathered(entries)
+
+
+def gathered(entries: Iterable[tuple[str, Sequence[str]]]) -> Terms:
+    """A term that comes again gains translations, and the first stays the preferred one."""
+    terms: Terms = {}
+    for source, targets in entries:
+        terms[source] = list(dict.fromkeys([*terms.get(source, ()), *targets]))[:MOST_TARGETS]
     return terms
 
 
 def change(
-    log: Log, interpreter: Interpreter, terms: Mapping[str, Sequence[str]], whole: bool = False
+    log: Log,
+    interpreter: Interpreter,
+    terms: Mapping[str, Sequence[str]],
+    whole: bool = False,
+    by: str | None = None,
 ) -> Terms:
     """Logs what differs, and gives the glossary as it was. If `whole`, no other term stays."""
     interpreter.catch_up(log)
@@ -45,7 +57,7 @@ def change(
     }
     changed = iter([item for item in wanted.items() if item[1] != before.get(item[0], [])])
     parts = iter(lambda: dict(islice(changed, AT_ONCE)), {})
-    if events := [as_entry(GlossaryChange(type="glossary", terms=part)) for part in parts]:
+    if events := [as_entry(GlossaryChange(type="glossary", terms=part, by=by)) for part in parts]:
         log.append("segments", events)
     return before
 

@@ -22,6 +22,9 @@ def import_files(run: Run, selection: Selection, train: bool) -> tuple[int, int]
     """Gives the pairs that were added, and those that were read. A server may run meanwhile."""
     settings = run.settings
     parts = settings.parts
+    if run.base_folder.exists():
+        with run.log(patient=False) as log, run.interpreter(log) as interpreter:
+            parts = run.current_settings(interpreter).parts
     if not (parts.memory or (train and (parts.stages or parts.online))):
         raise RunError(f"strategy: {settings.strategy} has no memory to import into")
     run.check_pair()
@@ -69,7 +72,7 @@ def _with_lasting_ids(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _news_test(interpreter: Interpreter) -> Callable[[bytes], bool]:
-    """Whether the log lacks a row. What was retracted is not news, but what was rolled back is."""
+    """Whether the log lacks a row. What was retracted is no news; what was rolled back is."""
     view, times = interpreter.view(), Counter[bytes]()
     twins: dict[bytes, int] = {}
 
@@ -77,7 +80,9 @@ def _news_test(interpreter: Interpreter) -> Callable[[bytes], bool]:
         row = json.loads(value)
         name, source, target = row["id"], row["source"].strip(), row["target"].strip()
         times[text := digest(source, target)] += 1
-        sent = [p for p in interpreter.ever("id = ?", name) if p.source == source]
+        sent = [p for p in interpreter.ever("id = ?", name) if p.source in (source, "")]
+        if sent and sent[-1].erased:
+            return False
         if sent := [pair for pair in sent if pair.ordinal in view]:
             # A file may return to an earlier wording, but an old export must not undo an edit.
             known = [p for p in sent if not p.imported] + [p for p in sent if p.imported][-1:]

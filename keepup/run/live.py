@@ -25,6 +25,8 @@ from trainer.memory.mixer import Mixer
 from trainer.memory.trust import AlignmentCheck
 from trainer.memory.view import MemoryView
 from trainer.model import Model
+from trainer.settings import Parts
+from trainer.text.reader import Reader
 from trainer.translator import Request, Translation, Translator
 
 logger = logging.getLogger(__name__)
@@ -40,15 +42,21 @@ class Moment(NamedTuple):
     memory: MemoryView
     version: int
 
-    def answer(self, asked: Iterable[tuple[str, bool, str]]) -> list[Translation]:
-        """For texts, each with whether it is markup, and with its prefix."""
-        return self.translator.answer(
+    def answer(
+        self,
+        asked: Iterable[tuple[str, bool, str]],
+        terms: Mapping[str, Sequence[str]] | None = None,
+    ) -> list[Translation]:
+        """For texts, each with whether it is markup, and with its prefix. `terms` are for these."""
+        translator = replace(self.translator, terms=terms) if terms else self.translator
+        return translator.answer(
             [Request(text, self.memory, markup, prefix) for text, markup, prefix in asked]
         )
 
 
 class _Loaded(NamedTuple):
     choice: Choice
+    parts: Parts
     translator: Translator
     keys: Keys
     base: Model
@@ -74,9 +82,9 @@ class LiveView:
         `terms` are obeyed beside the run's glossary, which they leave as it is.
         """
         self._run, self._log, self._interpreter, self._loader = run, log, interpreter, loader
-        self._parts, self._lock = run.settings.parts, threading.Lock()
+        self._lock = threading.Lock()
         self._fixed = None if version is None else Choice(run.checkpoints.of_version(version), True)
-        self._key_file = Derived(run.key_file) if self._parts.memory else None
+        self._key_file = Derived(run.key_file)
         self._latest: Checkpoint | None = None
         self._loading: Future[_Loaded] | None = None
         self._retry_at, self._terms = 0.0, terms or {}
@@ -91,6 +99,10 @@ class LiveView:
     def choice(self) -> Choice:
         return self._loaded.choice
 
+    @property
+    def reader(self) -> Reader:
+        return self._loaded.base.reader
+
     def now(self) -> Moment:
         with self._lock:
             self._catch_up()
@@ -102,7 +114,7 @@ class LiveView:
                 moment = self._moment = self._look()
                 end = moment.memory.log.end
                 self._unread.extend(range(max(known, end - MOST_AHEAD), end))
-            if self._parts.memory:
+            if loaded.parts.memory:
                 catch_up = index.index_some if self._loader else index.index_all
                 catch_up(moment.memory.log, loaded.base.reader)
             return moment
@@ -110,7 +122,7 @@ class LiveView:
     def work_ahead(self) -> bool:
         """A little of what a request would otherwise lack. Says whether there is more."""
         memory, reader = self.now().memory, self._loaded.base.reader
-        if not (self._parts.memory and (self._unread or index.index_some(memory.log, reader))):
+        if not (memory.history and (self._unread or index.index_some(memory.log, reader))):
             return False
         for pair in memory.accepted_at([self._unread.pop()] if self._unread else []):
             self._loaded.keys.of(index.sentences_of(pair, reader))
@@ -132,8 +144,16 @@ class LiveView:
             view = replace(interpreter.view(choice.state.position), position=interpreter.position)
         else:
             view = interpreter.served(choice.progress.position)
-        memory = choice.state.memory(view, self._parts, self._loaded.trust)
+        memory = choice.state.memory(view, self._loaded.parts, self._loaded.trust)
         return Moment(self._loaded.translator, memory, choice.state.version)
+
+    def _parts(self) -> Parts:
+        """As the trainer has them. A command that only translates may name its own decoding."""
+        given = self._run.settings.parts
+        if not (self._latest and (changed := self._latest.state.changed_plan)):
+            return given
+        own = not self._loader and "decoding" in self._run.given
+        return changed.model_copy(update={"decoding": given.decoding} if own else {})
 
     def _choose(self) -> Choice:
         self._latest = self._run.checkpoints.latest(self._latest)
@@ -152,8 +172,8 @@ class LiveView:
         wanted, loaded = self._choose(), self._loaded
         if wanted.name == loaded.choice.name:
             return
-        # Weights that were rolled back must not answer once more.
-        if not self._loader or wanted.rollbacks != loaded.choice.rollbacks:
+        # Weights that were undone must not answer once more.
+        if not self._loader or wanted.returns != loaded.choice.returns:
             self._loaded, self._loading = self._load(loaded), None
         elif not self._loading and time.monotonic() >= self._retry_at:
             self._loading = self._loader.submit(self._load_one, wanted, loaded)
@@ -168,11 +188,11 @@ class LiveView:
                     raise  # or else a quick trainer has pruned it, and there is a later one
 
     def _load_one(self, choice: Choice, before: _Loaded | None) -> _Loaded:
-        state, checkpoint = choice.state, choice.checkpoint
+        state, checkpoint, parts = choice.state, choice.checkpoint, self._parts()
         if before and before.choice.state.base == state.base:
             base, trust = before.base, before.trust
         else:
-            base = models.placed(models.saved_base(self._run, state.base), self._run.settings)
+            base = models.placed_base(self._run, state.base)
             trust = AlignmentCheck(base)
         at_hand: dict[str | None, Model] = {}
         if before:
@@ -182,19 +202,19 @@ class LiveView:
             }
         found = snapshots.models(checkpoint, base, at_hand) if checkpoint else Models.of(base)
         mixer = Mixer.prior().to(base.network.device)
-        if checkpoint and self._parts.memory:
-            states = snapshots.mixer_states(checkpoint, base.network.device)
-            mixer.load_state_dict(states[choice.at_version]["mixer"])
-        if before and before.keys.weights == state.reader:
+        learned = checkpoint and snapshots.mixer_states(checkpoint, base.network.device)
+        if learned and learned[choice.at_version]:
+            mixer.load_state_dict(learned[choice.at_version]["mixer"])
+        if before and (before.keys.weights, before.parts) == (state.reader, parts):
             keys = before.keys
         else:
-            keys = Keys(found.reader, state.reader, self._parts.memory, self._key_file)
+            keys = Keys(found.reader, state.reader, parts.memory, self._key_file)
             keys.patience = PATIENCE if self._loader else math.inf
         if self._loader:
-            for model in (found.serving, found.reader, base) if self._parts.memory else found[:1]:
+            for model in (found.serving, found.reader, base) if parts.memory else found[:1]:
                 with model.inference():  # which makes the copies that decoding reads
                     pass
-            with found.reader.inference(rough=bool(self._parts.memory)):
+            with found.reader.inference(rough=bool(parts.memory)):
                 pass
-        translator = translator_of(self._parts, state, found.serving, base, mixer, keys)
-        return _Loaded(choice, replace(translator, terms=self._terms), keys, base, trust)
+        translator = translator_of(parts, state, found.serving, base, mixer, keys)
+        return _Loaded(choice, parts, replace(translator, terms=self._terms), keys, base, trust)

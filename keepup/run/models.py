@@ -1,10 +1,12 @@
 """A run's models and its trainer. Importing this imports torch."""
 
+import filecmp
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -22,10 +24,13 @@ from producers.terms import read_terms
 from streams.log import Log
 from streams.sqlite import Derived
 from trainer import formats
+from trainer.engine import hardware
+from trainer.engine.transformer import Transformer
 from trainer.formats import native
 from trainer.model import Model
 
 TERMS = "terms.json"
+_NETWORKS: WeakValueDictionary[tuple, Transformer] = WeakValueDictionary()
 
 
 def placed(model: Model, settings: Settings) -> Model:
@@ -48,6 +53,29 @@ def saved_base(run: Run, name: str | None) -> Model:
     if not run.base_folder.exists():
         raise RunError(f"{run.folder}: no model here; it is in the trainer's run folder")
     return native.load(run.folder_of(name))
+
+
+def placed_base(run: Run, name: str | None) -> Model:
+    """Streams whose folders share a file of weights share them in memory too. None trains them."""
+    base, settings = saved_base(run, name), run.settings
+    file = (run.folder_of(name) / native.WEIGHTS).stat()
+    key = file.st_dev, file.st_ino, file.st_mtime_ns, settings.device, settings.precision
+    base.network = _NETWORKS.setdefault(key, base.network)
+    hardware.return_freed_memory()
+    return placed(base, settings)
+
+
+def share_bases(runs: Sequence[Run]) -> None:
+    """Equal weights become one file, where the disk allows that."""
+    folders = (each for run in runs for each in (run.base_folder, *run.folder.glob("bases/[!.]*")))
+    distinct: list[Path] = []
+    for file in (folder / native.WEIGHTS for folder in folders):
+        same = (o for o in distinct if o.samefile(file) or filecmp.cmp(o, file, shallow=False))
+        if not (first := next(same, None)):
+            distinct.append(file)
+        elif not first.samefile(file):
+            with suppress(OSError), written_aside(file) as aside:
+                aside.hardlink_to(first)
 
 
 def keep_base(run: Run, base: Model, name: str | None) -> None:
@@ -80,7 +108,7 @@ class Materials:
         terms = _terms(run)
         if not run.base_folder.exists():
             return cls(placed(named_model(run.settings), run.settings), tests, terms)
-        base = native.load(run.base_folder)
+        base = placed_base(run, None)
         if run.given.keys() & {"model", "loading"}:
             named = fingerprint(named_model(run.settings))
             if named != fingerprint(base) and not run.folder_of(named).exists():
@@ -88,18 +116,18 @@ class Materials:
                     f"model: {run.settings.model} is not the base that this run began with; "
                     "`keepup rebase` changes to it"
                 )
-        return cls(placed(base, run.settings), tests, terms)
+        return cls(base, tests, terms)
 
     @contextmanager
     def trainer(self, run: Run, log: Log) -> Iterator[TrainerConsumer]:
         settings = run.settings
 
         def later_base(name: str) -> Model | None:
-            return placed(saved_base(run, name), settings) if run.folder_of(name).exists() else None
+            return placed_base(run, name) if run.folder_of(name).exists() else None
 
         with (
             run.interpreter(log, may_copy=False) as interpreter,
-            closing(Derived(run.key_file if settings.parts.memory else None)) as key_file,
+            closing(Derived(run.key_file)) as key_file,
         ):
             tests = Tests(self.tests, settings.test_every, Terms(self.terms))
             consumer = TrainerConsumer(

@@ -30,6 +30,7 @@ def guarded(level: int = logging.INFO, on_sigterm: int = 0) -> Iterator[None]:
     # OpenMP reads this once, when torch loads. By default its threads spin while they wait for
     # each other, which is many times slower as soon as another program takes one of the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.umask(0o077)  # nearly all that we write holds someone's sentences
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)  # we tell libraries' news
     for package in ("keepup", "consumers", "streams"):
         logger = logging.getLogger(package)

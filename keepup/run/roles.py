@@ -1,22 +1,42 @@
-"""The roles, each as a process of its own. All but the producer run until they are stopped."""
+"""The roles, each as a process of its own, in which a server's streams take turns.
+
+All but the producer run until they are stopped.
+"""
 
 import logging
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from keepup.run.consulting import Follower
 from keepup.run.folder import Run
 from keepup.run.inputs import Playback
 from keepup.run.shown import Shown
 from keepup.run.watched_folder import Watcher
 from keepup.server.dashboard import readings
 from streams.cutting import Cutter
+from streams.log import Log
 
 logger = logging.getLogger(__name__)
 POLL = 0.5  # seconds; a record ends the wait at once
 
 
-def produce(run: Run, playback: Playback) -> None:
+@dataclass(frozen=True)
+class Sources:
+    """What a server's streams read, each by its name."""
+
+    folders: Sequence[tuple[str, Path]] = ()
+    consulted: Sequence[tuple[str, str]] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.folders or self.consulted)
+
+
+def produce(runs: Sequence[Run], playback: Playback) -> None:
+    (run,) = runs
     spool = playback.spool(run.settings)
     with run.lock("produce"), run.log() as log:
         feed = playback.feed(log, spool)
@@ -26,67 +46,104 @@ def produce(run: Run, playback: Playback) -> None:
             time.sleep(feed.step())
 
 
-def cut(run: Run, metrics_port: int | None = None) -> None:
+def cut(runs: Sequence[Run], metrics_port: int | None = None) -> None:
     from streams.kafka_log import KafkaLog
 
-    with run.lock("cut"), run.log() as log:
-        cutter = Cutter(log, run.settings.rule)
-        with _metrics(run, metrics_port, lambda: {"segments_position": cutter.position}):
-            run.remember(log)
+    def step(cutter: Cutter, timeout: float) -> bool:
+        busy = bool(cutter.log.poll("segments", cutter.position, timeout))
+        cutter.catch_up()
+        return busy
+
+    with ExitStack() as stack:
+        cutters = [Cutter(_log(stack, run, "cut"), run.settings.rule) for run in runs]
+        first = cutters[0]
+        stack.enter_context(
+            _metrics(runs[0], metrics_port, lambda: {"segments_position": first.position})
+        )
+        for run, cutter in zip(runs, cutters, strict=True):
+            run.remember(cutter.log)
             logger.info("cutting %s from position %d", run.stream, cutter.position)
-            if isinstance(log, KafkaLog):
-                from streams import faust_app
+        if isinstance(first.log, KafkaLog) and len(runs) == 1:  # a Faust app takes its process
+            from streams import faust_app
 
-                faust_app.run(cutter, log)
-            while True:
-                log.poll("segments", cutter.position, POLL)
-                cutter.catch_up()
+            faust_app.run(first, first.log)
+        _take_turns([partial(step, cutter) for cutter in cutters])
 
 
-def train(run: Run, metrics_port: int | None = None) -> None:
+def train(runs: Sequence[Run], metrics_port: int | None = None) -> None:
+    from consumers.learner.consumer import TrainerConsumer
     from keepup.run.models import Materials
 
-    materials = Materials.gather(run)
-    with (
-        run.lock("train"),
-        run.log() as log,
-        materials.trainer(run, log) as trainer,
-        _metrics(run, metrics_port, lambda: readings.of_progress(trainer.state.progress)),
-    ):
-        run.remember(log)
+    def step(trainer: TrainerConsumer, timeout: float) -> bool:
         progress = trainer.state.progress
-        logger.info("training %s from version %d", run.stream, progress.version)
-        while True:
-            stages = progress.stages
-            trainer.step(POLL)
-            if progress.stages > stages:
-                message = "stage %d: %d sentences learned, gain %+.2f BLEU so far"
-                logger.info(message, progress.stages, progress.learned, progress.scores.gain)
+        stages, busy = progress.stages, trainer.step(timeout)
+        if progress.stages > stages:
+            message = "stage %d: %d sentences learned, gain %+.2f BLEU so far"
+            logger.info(message, progress.stages, progress.learned, progress.scores.gain)
+        return busy
+
+    with ExitStack() as stack:
+        trainers = [
+            stack.enter_context(Materials.gather(run).trainer(run, _log(stack, run, "train")))
+            for run in runs
+        ]
+        read = partial(readings.of_progress, trainers[0].state.progress)
+        stack.enter_context(_metrics(runs[0], metrics_port, read))
+        for run, trainer in zip(runs, trainers, strict=True):
+            run.remember(trainer.log)
+            logger.info("training %s from version %d", run.stream, trainer.state.progress.version)
+        _take_turns([partial(step, trainer) for trainer in trainers])
 
 
-def record(run: Run, metrics_port: int | None = None) -> None:
+def record(runs: Sequence[Run], metrics_port: int | None = None) -> None:
     from consumers.recorder.consumer import Recorder
 
-    engine = run.engine
-    with run.lock("record"), run.log() as log:
-        recorder = Recorder(log, engine, run.stream)
-        recorder.step()
-        with _metrics(run, metrics_port, lambda: readings.of_results(run)):
-            run.remember(log)
+    engines = [run.engine for run in runs]
+    with ExitStack() as stack:
+        recorders = []
+        for run, engine in zip(runs, engines, strict=True):
+            recorders.append(Recorder(_log(stack, run, "record"), engine, run.stream))
+            recorders[-1].step()
+        stack.enter_context(_metrics(runs[0], metrics_port, partial(readings.of_results, runs[0])))
+        for run, recorder in zip(runs, recorders, strict=True):
+            run.remember(recorder.log)
             logger.info("recording %s", run.stream)
-            while True:
-                recorder.step(POLL)
+        _take_turns([recorder.step for recorder in recorders])
 
 
-def watch(run: Run, folder: Path) -> None:
+def watch(runs: Sequence[Run], sources: Sources) -> None:
     """Apart from the server, whose translations would wait for it while it reads a large file."""
-    with run.lock("watch"), run.log() as log, run.interpreter(log) as interpreter:
-        pair, has_memory = run.settings.languages, bool(run.settings.parts.memory)
-        watcher = Watcher(folder, pair, log, interpreter, Shown(run.folder), has_memory)
+    with ExitStack() as stack:
+        streams = {}
+        for run in runs:
+            log = _log(stack, run, "watch")
+            streams[run.stream] = run, log, stack.enter_context(run.interpreter(log))
+        readers: list[Watcher | Follower] = [
+            Follower(*streams[name], *streams[other]) for name, other in sources.consulted
+        ]
+        for name, folder in sources.folders:
+            run, log, interpreter = streams[name]
+            has_memory = bool(run.current_settings(interpreter).parts.memory)
+            pair, shown = run.settings.languages, Shown(run.folder)
+            readers.append(Watcher(folder, pair, log, interpreter, shown, has_memory))
         logging.getLogger("keepup").setLevel(logging.INFO)
         while True:
-            watcher.step()
+            for reader in readers:
+                reader.step()
             time.sleep(POLL)
+
+
+def _log(stack: ExitStack, run: Run, role: str) -> Log:
+    stack.enter_context(run.lock(role))
+    return stack.enter_context(run.log())
+
+
+def _take_turns(steps: Sequence[Callable[[float], bool]]) -> None:
+    """Each step is one stream's, may wait so long for a record, and says whether one came."""
+    timeout = POLL if len(steps) == 1 else 0
+    while True:
+        busy = [step(timeout) for step in steps]
+        time.sleep(0 if any(busy) else POLL - timeout)
 
 
 def _metrics(run: Run, port: int | None, read: readings.Reader) -> AbstractContextManager[None]:

@@ -81,7 +81,7 @@ class Settings(Section):
     test_every: PositiveInt = 3000
     """Sentences between tests, counted at the ends of stages. A flush also tests."""
     keep_versions: NonNegativeInt = 3
-    """Stages whose versions are kept, and as many distinct weights, besides the last two."""
+    """Stages whose versions are kept, and as many distinct weights. Older ones thin out."""
     pinned: tuple[int, ...] = ()
     """Versions that are saved when reached and never removed, such as `[10, 20]`."""
     baseline_file: Path | None = None
@@ -146,7 +146,10 @@ class Settings(Section):
 
     def storable(self) -> Values:
         """All but passwords, the address to listen on, and what only the experiments read."""
-        left_out: Values = {"security": {"password"}, "web": {"token", "host"}}
+        left_out: Values = {
+            "security": {"password"},
+            "web": {"token", "host", "cert_file", "key_file"},
+        }
         left_out |= dict.fromkeys(("split", "baseline", "sweep"), True)
         values = self.model_dump(mode="json", exclude=left_out)
         return values | {"db": self.db and _without_password(self.db)}
@@ -159,12 +162,18 @@ def given(config: Path | None, assignments: Sequence[str], options: Values) -> V
         if name.startswith("KEEPUP_") and text and not _LINK_VARIABLE.match(f"{name}={text}"):
             key = name.removeprefix("KEEPUP_").lower().replace("__", ".")
             values = merged(values, _assigned(key, text, name))
+    values = merged(values, assigned(assignments))
+    return _anchored(merged(values, {k: v for k, v in options.items() if v not in (None, {})}))
+
+
+def assigned(assignments: Sequence[str]) -> Values:
+    values: Values = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise RunError(f"--set {assignment}: write it as section.key=value")
         values = merged(values, _assigned(key.strip(), text, "--set"))
-    return _anchored(merged(values, {k: v for k, v in options.items() if v not in (None, {})}))
+    return values
 
 
 def resumed(stored: Values, given: Values) -> Settings:

@@ -1,10 +1,13 @@
 """Where a run stands."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from consumers.errors import RunError
+from keepup.run import erasure
 from keepup.run.folder import Run
+from streams.errors import StreamError
 from streams.evaluations import Progress
 from streams.interpreter import Interpreter
 
@@ -15,13 +18,14 @@ def segments_in(interpreter: Interpreter, progress: Progress) -> int:
 
 
 def status(run: Run) -> dict[str, Any]:
-    settings, kept = run.settings, run.checkpoints.all()
-    progress = run.progress()
+    kept, progress = run.checkpoints.all(), run.progress()
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
         segments, view = segments_in(interpreter, progress), interpreter.served(progress.position)
+        settings, erasing = run.current_settings(interpreter), erasure.is_pending(run, interpreter)
+        changed = interpreter.changed_settings
         pairs, imported = view.count(), view.within(*view.imports).count()
         # A roll-back counts before the trainer reaches it.
-        if rolled_back := interpreter.rollbacks(progress.position):
+        if rolled_back := interpreter.returns(progress.position):
             hashes = {c.version: c.state.progress.weights_sha256 for c in kept}
             progress.version, progress.weights_sha256 = rolled_back[-1], hashes.get(rolled_back[-1])
     return {
@@ -32,9 +36,30 @@ def status(run: Run) -> dict[str, Any]:
         "imported": imported,
         **progress.model_dump(mode="json", exclude={"type", "counted"}),
         "kept_versions": sorted({0, *(checkpoint.version for checkpoint in kept)}),
+        "changed_settings": changed,
+        "erasing": erasing,
+        "disk_bytes": _disk_use(run.folder),
         "terms": _terms(run),
         "signatures": kept[-1].state.claim.signatures if kept else {},
     }
+
+
+def history(run: Run) -> list[dict[str, Any]]:
+    """The decisions, each with who asked for it. A command is the last record of its batch."""
+    decisions, names = run.results.decisions(), {}
+    with suppress(StreamError), run.log(patient=False) as log, run.interpreter(log) as interpreter:
+        names = interpreter.signatures()  # the rest stands without the broker
+    return [row | {"by": names.get(row["position"] - 1)} for row in decisions]
+
+
+def _disk_use(folder: Path) -> int:
+    """Checkpoints share files, and each counts once."""
+    sizes = {}
+    for file in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # the trainer pruned it while we looked
+            found = file.stat()
+            sizes[found.st_ino] = found.st_size
+    return sum(sizes.values())
 
 
 def _terms(run: Run) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -35,7 +35,7 @@ def supervise(
     last = last_batch(log)
     # How far the trainer must get. Live senders may go on adding beyond it.
     goal = None if playback else last.end if last else 0
-    children = Children(run, {"produce": playback})
+    children = Children([run], {"produce": playback})
     try:
         while True:
             children.tend()
@@ -56,17 +56,21 @@ def supervise(
 
 class Children:
     def __init__(
-        self, run: Run, sources: dict[str, Playback | Path | None], niceness: int = 0
+        self,
+        runs: Sequence[Run],
+        sources: dict[str, Playback | roles.Sources | None],
+        niceness: int = 0,
     ) -> None:
         """`sources` are the roles that feed the log, with what each reads, if anything.
 
         `niceness` lowers the priority of those that work at length.
         """
-        self.folder, self._niceness = run.folder, niceness
+        self.folders, self._niceness = [run.folder for run in runs], niceness
         self._roles: dict[str, tuple] = {role: () for role in ROLES if role != "produce"}
         self._roles |= {role: (read,) for role, read in sources.items() if read}
         # The children use the run's own copies of these.
-        self.given = {k: v for k, v in run.given.items() if k not in ("model", "loading", "tests")}
+        copied = "model", "loading", "tests"
+        self.given = {key: value for key, value in runs[0].given.items() if key not in copied}
         self._starts: dict[str, list[float]] = {role: [] for role in self._roles}
         self._running = {role: self._start(role) for role in self._roles}
 
@@ -113,22 +117,23 @@ class Children:
         self._starts[role].append(time.monotonic())
         # Settings reach the child through a pipe, so that no password shows in `ps`.
         niceness = self._niceness if role in ("train", "watch") else 0
-        arguments = (role, self.folder, self.given, self._roles[role], niceness)
+        arguments = (role, self.folders, self.given, self._roles[role], niceness)
         child = multiprocessing.get_context("spawn").Process(target=_child, args=arguments)
         child.start()
         return child
 
 
-def _child(role: str, folder: Path, given: Values, reads: tuple, niceness: int) -> None:
+def _child(role: str, folders: list[Path], given: Values, reads: tuple, niceness: int) -> None:
     def end_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(ORPHAN_ENDS_WITHIN)
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(1)
 
-    os.nice(niceness)
+    if hasattr(os, "nice"):  # Windows has none
+        os.nice(niceness)
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the parent stops us
     # A producer that is stopped has not finished, and must not look as if it had.
     with process.guarded(logging.WARNING, on_sigterm=128 + signal.SIGTERM):
-        getattr(roles, role)(Run(folder, given), *reads)
+        getattr(roles, role)([Run(folder, given) for folder in folders], *reads)

@@ -106,7 +106,7 @@ class Watcher:
         ever, source, target = self._interpreter.ever, unit.source.strip(), unit.target.strip()
         if sent := ever("id = ?", key)[-1:]:
             undone = view.with_id(key) != sent[0] and confirmed > self._interpreter.undone(sent[0])
-            return sent[0].target != target or undone
+            return (sent[0].target != target and not sent[0].erased) or undone
         same = "hash = ? AND source = ? AND target = ? AND position < ?"
         twins = ever(same, hashed(plain(source)), source, target, view.position, most=times)
         if len(twins) < times:

@@ -1,24 +1,28 @@
 """Who may ask, and for how much. It stands before every route of an app."""
 
-import hashlib
-import hmac
+import base64
 import ipaddress
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
-from fastapi import FastAPI, Request
-from fastapi.responses import RedirectResponse
+from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from consumers.errors import RunError
+from keepup.run.access_keys import Role, digest
+from keepup.run.folder import Run
+from keepup.server import sign_in
+from keepup.server.callers import Caller, Callers
 from keepup.server.fields import body_fields
 from keepup.server.refusals import refusal
 from keepup.server.settings import Web
 
 LARGEST_BODY = 10 << 20  # bytes
-KEY_FIELDS = ("token", "api_key", "tokenCode")  # ours, LibreTranslate's, OPUS-CAT's
+KEY_FIELDS = ("token", "api_key", "tokenCode", "auth_key")  # ours, and then the protocols'
+KEYLESS = ("GET", "/languages")  # Weblate sends no key there
 HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"referrer-policy", b"same-origin"),
@@ -27,18 +31,20 @@ HEADERS = [
 ]
 
 
-def protect(app: FastAPI, web: Web) -> None:
-    if web.token is None and not _is_loopback(web.host):
+def protect(app: FastAPI, web: Web, runs: Sequence[Run], role: Role | None = None) -> None:
+    """With a `role`, a key must have it in all the runs. Without, each route decides."""
+    callers = Callers(runs, web)
+    if not callers.need_keys and not _is_loopback(web.host):
         raise RunError(
-            f"web.host = {web.host!r} lets other machines in, so it needs a token; "
-            "set KEEPUP_WEB__TOKEN"
+            f"web.host = {web.host!r} lets other machines in, so it needs a token or keys; "
+            "set KEEPUP_WEB__TOKEN, or use `keepup key add`"
         )
-    app.add_middleware(_Guard, token=web.token.get_secret_value() if web.token else None)
+    app.add_middleware(_Guard, callers=callers, role=role, local=_is_loopback(web.host))
 
 
 class _Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._digest = app, token and _digest(token)
+    def __init__(self, app: ASGIApp, callers: Callers, role: Role | None, local: bool) -> None:
+        self._app, self._callers, self._role, self._local = app, callers, role, local
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -50,51 +56,80 @@ class _Guard:
             await send(message)
 
         request, answer = Request(scope, receive), self._app
+        # A server that others can reach never falls open, even if its keys' files are lost.
+        locked = not self._local or self._callers.need_keys
         try:
-            self._check_site(request)
+            _check_site(request, locked)
             body = await _whole_body(request)
-            if self._digest:
-                await self._check_token(Request(scope, _again(body, receive)), self._digest)
-                if "token" in request.query_params and _is_navigation(request):
-                    answer = _signed_in(request, self._digest)
+            request.state.caller = self._callers.admin
+            if locked:
+                answer = await self._admit(Request(scope, _again(body, receive))) or answer
             receive = _again(body, receive)
         except HTTPException as error:
             answer = refusal(request, error.status_code, error.detail)
+        except RunError as error:
+            answer = refusal(request, 503, str(error))
         except ClientDisconnect:
             return
         await answer(scope, receive, send_with_headers)
 
-    def _check_site(self, request: Request) -> None:
-        host = request.headers.get("host", "").lower()
-        # A page can point a name of its own at this machine. It would still lack the token.
-        if not self._digest and not _is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
-            raise HTTPException(403, "Host: without a token, only localhost is answered")
-        origin = request.headers.get("origin")
-        foreign_origin = origin is not None and origin.lower().partition("://")[2] != host
-        foreign_site = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-        if foreign_origin or (foreign_site and not _is_navigation(request)):
-            raise HTTPException(403, "Origin: pages of other sites are not answered")
+    async def _admit(self, request: Request) -> Response | None:
+        """Notes the caller. Gives an answer, if signing in or out takes the route's place."""
+        route, callers = (request.method, request.url.path), self._callers
+        if route == ("POST", sign_in.OUT):
+            return sign_in.signed_out(request)
+        offers = _offers(request)
+        if not (found := callers.with_any(map(digest, offers))):
+            with suppress(HTTPException):  # a body that can't be read holds no key
+                offers += [str(o) for o in map((await body_fields(request)).get, KEY_FIELDS) if o]
+            found = callers.with_any(map(digest, offers))
+        if route == ("POST", sign_in.IN):
+            wanted = str((await body_fields(request)).get("next", "/"))
+            return (
+                sign_in.signed_in(request, found[1], wanted)
+                if found
+                else sign_in.form(wanted, True)
+            )
+        found = found or callers.with_any([sign_in.cookie(request)])
+        if found:
+            request.state.caller = caller = found[0]
+            if self._role and not all(caller.may(name, self._role) for name in callers.admin.roles):
+                raise HTTPException(403, f"this needs a {self._role}'s key")
+            if "token" in request.query_params and _is_navigation(request):
+                return sign_in.signed_in(request, found[1], sign_in.address(request))
+        elif route == KEYLESS and not offers and not self._role:
+            request.state.caller = Caller(None, {})
+        elif _is_navigation(request):
+            return sign_in.form(sign_in.address(request), bool(offers))
+        else:
+            advice = "send `Authorization: Bearer TOKEN`, or add ?token=TOKEN"
+            raise HTTPException(401, f"token: missing or wrong; {advice}")
+        return None
 
-    async def _check_token(self, request: Request, digest: str) -> None:
-        def is_among(*offers: object) -> bool:
-            return any(hmac.compare_digest(_digest(str(o)), digest) for o in offers if o)
 
-        bearer = request.headers.get("authorization", "").partition(" ")[2]
-        headers = [bearer, request.headers.get("mmt-apikey", "")]
-        # Starlette reads headers as Latin-1, and most clients write UTF-8.
-        headers += [text.encode("latin-1").decode(errors="replace") for text in headers]
-        queried = map(request.query_params.get, KEY_FIELDS)
-        cookie = request.cookies.get(_cookie_name(request), "")
-        if is_among(*headers, *queried):
-            return
-        if hmac.compare_digest(cookie.encode(), digest.encode()):
-            return
-        with suppress(HTTPException):  # a body that can't be read holds no token
-            if is_among(*map((await body_fields(request)).get, KEY_FIELDS)):
-                return
-        raise HTTPException(
-            401, "token: missing or wrong; send `Authorization: Bearer TOKEN`, or add ?token=TOKEN"
-        )
+def _offers(request: Request) -> list[str]:
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    headers = [key, request.headers.get("mmt-apikey", "")]
+    # Starlette reads headers as Latin-1, and most clients write UTF-8.
+    headers += [text.encode("latin-1").decode(errors="replace") for text in headers]
+    if scheme.lower() == "basic":  # Language Weaver gives the key as the user's name
+        with suppress(ValueError):
+            headers += base64.b64decode(key).decode().split(":", 1)
+    queried = [request.query_params.get(name, "") for name in KEY_FIELDS]
+    pasted = [text.replace(" ", "+") for text in queried]  # an address reads + as a space
+    return [*dict.fromkeys(filter(None, headers + queried + pasted))]
+
+
+def _check_site(request: Request, locked: bool) -> None:
+    host = request.headers.get("host", "").lower()
+    # A page can point a name of its own at this machine. It would still lack a key.
+    if not locked and not _is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+        raise HTTPException(403, "Host: without a token, only localhost is answered")
+    origin = request.headers.get("origin")
+    foreign_origin = origin is not None and origin.lower().partition("://")[2] != host
+    foreign_site = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    if foreign_origin or (foreign_site and not _is_navigation(request)):
+        raise HTTPException(403, "Origin: pages of other sites are not answered")
 
 
 def _is_loopback(host: str) -> bool:
@@ -111,22 +146,6 @@ def _is_navigation(request: Request) -> bool:
         and "text/html" in request.headers.get("accept", "")
         and request.headers.get("sec-fetch-dest", "document") == "document"
     )
-
-
-def _signed_in(request: Request, digest: str) -> RedirectResponse:
-    """Moves the token from the address bar to a cookie."""
-    url = request.url.remove_query_params("token")
-    response = RedirectResponse(f"/{url.path.lstrip('/')}?{url.query}".rstrip("?"), 303)
-    response.set_cookie(_cookie_name(request), digest, httponly=True, samesite="lax")
-    return response
-
-
-def _cookie_name(request: Request) -> str:
-    return f"keepup-{request.scope['server'][1]}"  # browsers share cookies among a host's ports
-
-
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
 
 
 async def _whole_body(request: Request) -> bytes:

@@ -32,12 +32,14 @@ class Edit(BaseModel):
     """Sent again with the same text it counts once; with other text it is a revision."""
     shown: MaybeEmpty | None = None
     """The machine translation that the translator started from."""
+    author: Id | None = None
+    """Who made it. A named key overrules this."""
 
     def segment(self) -> Segment:
         """With a fresh id, if it came without."""
         source, target = plain(self.source), plain(self.target)
         name, shown = self.id or uuid.uuid4().hex, plain(self.shown or "") or None
-        segment = Segment(id=name, source=source, target=target, shown=shown)
+        segment = Segment(id=name, source=source, target=target, shown=shown, author=self.author)
         if (source, target) != (self.source.strip(), self.target.strip()):
             segment.marked = self.source, self.target
         return segment

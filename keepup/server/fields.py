@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 from collections.abc import Iterable
+from contextlib import closing
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -11,8 +12,10 @@ import python_multipart
 from fastapi import Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from python_multipart.multipart import Field as Part
+from python_multipart.multipart import File
 from starlette.exceptions import HTTPException
 
+from keepup.server.uploads import Upload
 from streams.segments import LONGEST_TEXT
 
 MOST_TEXTS = 1000  # in a request
@@ -30,6 +33,7 @@ _PLAINLY = {
     "string_too_long": "over {max_length:,} characters",
     "too_long": "over {max_length:,} in one request",
     "value_error": "{error}",
+    "is_instance_of": "not a file in a multipart form",
 }
 
 
@@ -90,12 +94,18 @@ def _multipart(body: bytes, kind: str) -> dict[str, Any]:
     _check_count(body.lower().count(b"content-disposition"))
     parts: list[Part] = []
     headers = {"Content-Type": kind.encode("latin-1")}
-    python_multipart.parse_form(headers, io.BytesIO(body), parts.append, None)
+    files: list[File] = []
+    python_multipart.parse_form(headers, io.BytesIO(body), parts.append, files.append)
 
     def text(raw: bytes | None) -> str:
         return (raw or b"").decode(errors=KEEP_BAD_BYTES)
 
-    return _gathered((text(part.field_name), text(part.value)) for part in parts)
+    uploads = {}
+    for file in files:
+        with closing(file):
+            file.file_object.seek(0)
+            uploads[text(file.field_name)] = Upload(text(file.file_name), file.file_object.read())
+    return _gathered((text(part.field_name), text(part.value)) for part in parts) | uploads
 
 
 def _check_count(fields: int) -> None:

@@ -1,6 +1,7 @@
 """An app on a port, for as long as a `with` block lasts."""
 
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,12 +19,18 @@ FINISH_WITHIN = 5  # seconds that requests in progress get when we stop
 @contextmanager
 def listening(app: FastAPI, web: Web, port: int) -> Iterator[str]:
     """Gives the address, without a closing slash. Port 0 is any that is free."""
-    with bound(web, port) as listener, answering(app, listener) as address:
+    with bound(web, port) as listener, answering(app, web, listener) as address:
         yield address
 
 
 def bound(web: Web, port: int) -> socket.socket:
     """Clients that connect from now on wait to be answered."""
+    if web.cert_file or web.key_file:
+        try:  # here, since the server's thread could tell nobody
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(web.cert_file or "", web.key_file, password=lambda: "")
+        except OSError as error:
+            raise RunError(f"TLS: can't load {web.cert_file} and its key: {error}") from error
     family = socket.AF_INET6 if ":" in web.host else socket.AF_INET
     try:
         return socket.create_server((web.host, port), family=family, backlog=2048)
@@ -32,11 +39,13 @@ def bound(web: Web, port: int) -> socket.socket:
 
 
 @contextmanager
-def answering(app: FastAPI, listener: socket.socket) -> Iterator[str]:
+def answering(app: FastAPI, web: Web, listener: socket.socket) -> Iterator[str]:
     config = uvicorn.Config(
         app,
         http="h11",
         ws="none",
+        ssl_certfile=web.cert_file,
+        ssl_keyfile=web.key_file,
         lifespan="off",
         log_config=None,
         access_log=False,  # addresses hold texts and tokens
@@ -51,7 +60,8 @@ def answering(app: FastAPI, listener: socket.socket) -> Iterator[str]:
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
-        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        scheme = "https" if web.cert_file else "http"
+        yield f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
     finally:
         server.should_exit = True
         thread.join()

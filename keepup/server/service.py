@@ -5,12 +5,13 @@ have a thread too, so that a short one never waits for them.
 """
 
 import asyncio
-from collections.abc import Awaitable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from itertools import groupby, islice
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from fastapi import Request
 from starlette.exceptions import HTTPException
@@ -19,21 +20,20 @@ from keepup.run import glossary
 from keepup.run.folder import Run
 from keepup.run.shown import Shown
 from keepup.run.status import segments_in
+from keepup.server.callers import caller
 from keepup.server.edits import KEY, Edit
 from keepup.server.scheduler import Worker
-from producers.languages import language
 from streams.errors import StreamError
 from streams.interpreter import Interpreter
 from streams.log import Log
 from streams.segments import Segment, as_entry
-from trainer.text.protected import plain
 
 if TYPE_CHECKING:
+    from trainer.text.reader import Reader
     from trainer.translator import Translation
 
 T = TypeVar("T")
 Text = tuple[str, str]  # with the start of its translation, as far as a translator has typed it
-Asked = tuple[list[Text], bool]  # texts, and whether their sender calls them HTML or XML
 Translated = tuple[list["Translation"], int]  # with the model's version
 
 LOG_WITHIN = 4  # seconds; we promise an answer in five
@@ -41,21 +41,26 @@ TURN = 2000  # characters of a long request that are translated before others ge
 SHORT = 400  # characters in a request, at most
 
 
+class Asked(NamedTuple):
+    texts: list[Text]
+    markup: bool = False  # whether their sender calls them HTML or XML
+    keep: bool = True  # whether the answers are noted, for the corrections to be scored on
+    terms: glossary.Terms | None = None  # a client's own, beside the stream's
+
+
 class Service:
+    """Of one stream."""
+
     def __init__(self, run: Run) -> None:
-        self._run, self.pair = run, run.settings.languages
-        self.stopped_roles: list[str] = []
+        self.run, self.name, self.pair = run, run.stream, run.settings.languages
+        self.failing = False  # whether the last translation failed
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        import torch  # which no refusal should wait for
+        from keepup.run.live import LiveView  # imports torch, which no refusal should wait for
 
-        from keepup.run.live import LiveView
-
-        # Half, since threads that share a core with the trainer's hold each other up at every step.
-        torch.set_num_threads(max(1, torch.get_num_threads() // 2))
         with ExitStack() as stack:
-            run, enter = self._run, stack.enter_context
+            run, enter = self.run, stack.enter_context
             log, self._shown = enter(run.log(patient=False)), enter(closing(Shown(run.folder)))
             interpreter = enter(run.interpreter(log))
             self._live = LiveView(run, log, interpreter, loader=enter(ThreadPoolExecutor(1)))
@@ -65,20 +70,8 @@ class Service:
             write = partial(self._write, enter(run.log()))
             write([])  # connects, so that the first edit is as quick as the rest
             self._writer = enter(closing(Worker(write)))
-            self._counter = enter(
-                closing(Worker(partial(self._count, enter(run.log()), interpreter)))
-            )
-            change = partial(_change_glossary, enter(run.log()), interpreter)
-            self._glossary = enter(closing(Worker(change)))
+            self._reader = enter(closing(Worker(partial(_read, enter(run.log()), interpreter))))
             yield
-
-    def check_pair(self, source: str | None, target: str | None) -> None:
-        """A side that is not named is taken to be ours."""
-        ours = self.pair
-        asked = (ours[0] if source == "auto" else source or ours[0], target or ours[1])
-        if tuple(map(language, asked)) != ours:
-            message = f"this server translates {ours[0]} to {ours[1]}, not {' to '.join(asked)}"
-            raise HTTPException(400, message)
 
     async def translate(
         self,
@@ -86,38 +79,88 @@ class Service:
         texts: Sequence[str],
         markup: bool = False,
         prefixes: Sequence[str] = (),
+        keep: bool = True,
+        terms: glossary.Terms | None = None,
     ) -> Translated:
-        asked = list(zip(texts, prefixes or [""] * len(texts), strict=True))
-        outputs: dict[Text, Translation] = {}
-        worker = self._short if sum(map(len, texts)) <= SHORT else self._long
-        for turn in _turns(asked):
-            if outputs and await request.is_disconnected():
+        async def go_on(done: int) -> None:
+            if await request.is_disconnected():
                 raise HTTPException(408, "the client left")
-            translated, version = await worker.do((turn, markup))
+
+        asked = list(zip(texts, prefixes or [""] * len(texts), strict=True))
+        return await self.in_turns(Asked(asked, markup, keep and may_keep(request), terms), go_on)
+
+    async def in_turns(self, asked: Asked, between: Callable[[int], Awaitable[None]]) -> Translated:
+        """`between` is told how many of the texts are done."""
+        outputs: dict[Text, Translation] = {}
+        version, times = self._live.choice.state.version, Counter(asked.texts)
+        worker = self._short if sum(len(text) for text, _ in asked.texts) <= SHORT else self._long
+        for turn in _turns(asked.texts):
+            if outputs:
+                await between(sum(map(times.__getitem__, outputs)))
+            translated, version = await worker.do(asked._replace(texts=turn))
             outputs.update(zip(turn, translated, strict=True))
-        return [outputs[each] for each in asked], version
+        return [outputs[each] for each in asked.texts], version
 
-    async def change_glossary(self, terms: glossary.Terms, whole: bool = False) -> glossary.Terms:
+    async def can_translate(self) -> bool:
+        """It is tried only after a failure, since a busy server would look like a broken one."""
+        if self.failing:
+            with suppress(Exception):
+                await _promptly(self._short.do(Asked([("A test.", "")], keep=False)))
+        return not self.failing
+
+    @property
+    def reader(self) -> "Reader":
+        return self._live.reader
+
+    async def promptly(self, work: Callable[[Log, Interpreter], T]) -> T:
+        """Short work on the log, which is up to date. One is done at a time."""
+        return await _promptly(self._reader.do(work))
+
+    async def at_length(self, work: Callable[[Log, Interpreter], T]) -> T:
+        def do() -> T:
+            with self.run.log(patient=False) as log, self.run.interpreter(log) as interpreter:
+                return work(log, interpreter)
+
+        return await asyncio.to_thread(do)
+
+    async def change_glossary(
+        self, terms: glossary.Terms, by: str, whole: bool = False
+    ) -> glossary.Terms:
         """Returns the glossary as it was, once the change is durable."""
-        return await _promptly(self._glossary.do((terms, whole)))
+        return await self.promptly(partial(glossary.change, terms=terms, whole=whole, by=by))
 
-    async def teach(self, edits: Sequence[Edit]) -> list[str]:
-        """Returns their ids once they are durable."""
+    async def teach(self, request: Request, edits: Sequence[Edit]) -> list[str]:
+        """Returns their ids once they are durable. A named key decides their author."""
         segments: list[Segment] = await asyncio.to_thread(list, map(Edit.segment, edits))
+        for segment in segments:
+            segment.author = caller(request).name or segment.author
         await _promptly(self._writer.do(segments))
         return [str(segment.id) for segment in segments]
 
     async def counts(self) -> dict[str, int]:
-        return await _promptly(self._counter.do(None))
+        return await self.promptly(self._count)
 
     def _translate(self, jobs: list[Asked]) -> list[Translated]:
-        asked = [(text, markup, prefix) for texts, markup in jobs for text, prefix in texts]
-        outputs = (now := self._live.now()).answer(asked)
+        try:
+            now, outputs = self._live.now(), dict[int, list["Translation"]]()
+            # Those with the same terms, which are mostly none, are one batch.
+            for _, group in groupby(enumerate(jobs), lambda each: each[1].terms):
+                own = dict(group)
+                asked = [(t, job.markup, prefix) for job in own.values() for t, prefix in job.texts]
+                done = iter(now.answer(asked, next(iter(own.values())).terms))
+                outputs |= {at: list(islice(done, len(job.texts))) for at, job in own.items()}
+        except Exception:
+            self.failing = True
+            raise
+        self.failing = False
         # What goes on from a prefix is partly the translator's own, and so is not scored as ours.
-        ours = (each for each in zip(asked, outputs, strict=True) if not each[0][2])
-        self._shown.note((plain(text), plain(output.text)) for (text, _, _), output in ours)
-        done = iter(outputs)
-        return [(list(islice(done, len(texts))), now.version) for texts, _ in jobs]
+        self._shown.note(
+            (text, output.text)
+            for at, job in enumerate(jobs)
+            for (text, prefix), output in zip(job.texts, outputs[at], strict=True)
+            if job.keep and not prefix
+        )
+        return [(each, now.version) for each in outputs.values()]
 
     def _write(self, log: Log, jobs: list[list[Segment]]) -> list[None]:
         edits = [self._shown.fill_in(edit) for edits in jobs for edit in edits]
@@ -125,18 +168,20 @@ class Service:
         self._shown.used(edits)
         return [None] * len(jobs)
 
-    def _count(self, log: Log, interpreter: Interpreter, jobs: list[None]) -> list[dict[str, int]]:
-        interpreter.catch_up(log)
+    def _count(self, log: Log, interpreter: Interpreter) -> dict[str, int]:
         choice = self._live.choice
         segments, learned = segments_in(interpreter, choice.progress), choice.progress.learned
         counts = {"version": choice.state.version, "segments": segments, "learned": learned}
-        return [counts | {"lag": segments - learned}] * len(jobs)
+        return counts | {"lag": segments - learned}
 
 
-def _change_glossary(
-    log: Log, interpreter: Interpreter, jobs: list[tuple[glossary.Terms, bool]]
-) -> list[glossary.Terms]:
-    return [glossary.change(log, interpreter, *job) for job in jobs]
+def may_keep(request: Request) -> bool:
+    return "no-store" not in request.headers.get("cache-control", "").lower()
+
+
+def _read(log: Log, interpreter: Interpreter, jobs: list[Callable]) -> list[Any]:
+    interpreter.catch_up(log)
+    return [job(log, interpreter) for job in jobs]
 
 
 async def _promptly(work: Awaitable[T]) -> T:

@@ -3,21 +3,23 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from consumers.errors import RunError
 from consumers.recorder.consumer import Recorder
-from keepup.run import supervisor
+from keepup.run import erasure, supervisor
 from keepup.run.folder import Run
 from keepup.run.glossary import GlossaryFile
+from keepup.run.roles import Sources
 from keepup.server.app import FAILURES, build
-from keepup.server.dashboard import page
 from keepup.server.listen import answering, bound
 from keepup.server.quiet import QuietSpell
 from keepup.server.service import Service
 from keepup.server.settings import Web
+from keepup.server.streams import Streams
 from streams.cutting import Cutter
 from streams.log import Log
 
@@ -28,34 +30,70 @@ CHORES_EVERY = 0.5  # seconds
 
 
 def serve(
-    run: Run, web: Web, port: int, watched: Path | None, glossary: Path | None = None
+    runs: Sequence[Run],
+    web: Web,
+    port: int,
+    sources: Sources,
+    glossaries: Sequence[tuple[str, Path]] = (),
 ) -> None:
-    """Runs until it is stopped."""
-    if watched and not watched.is_dir():
-        raise RunError(f"--watch {watched}: no such folder")
-    terms = glossary and GlossaryFile(run, glossary)
+    """Runs until it is stopped. `glossaries` are files, each with its stream's name."""
+    by_name = {run.stream: run for run in runs}
+    if len(by_name) < len(runs):
+        raise RunError("--run: two of these streams have the same name")
+    for _, folder in sources.folders:
+        if not folder.is_dir():
+            raise RunError(f"--watch {folder}: no such folder")
+    _check_consulting(sources.consulted, by_name)
+    files = [(name, GlossaryFile(by_name[name], file)) for name, file in glossaries]
     sys.setswitchinterval(0.001)  # an edit crosses threads several times, and waits at each
-    service = Service(run)
-    app = build(service, web)
-    with bound(web, port) as listener, _prepared(run) as log, ExitStack() as stack:
-        if terms:
-            terms.step(log)
-        children = supervisor.Children(run, {"watch": watched}, NICENESS)
+    streams = Streams([Service(run) for run in runs])
+    app = build(streams, web)
+    with bound(web, port) as listener, ExitStack() as stack:
+        logs = {run.stream: stack.enter_context(_prepared(run)) for run in runs}
+        chores: list[Callable[[], object]] = [
+            partial(file.step, logs[name]) for name, file in files
+        ]
+        for chore in chores:
+            chore()
+        _share_the_machine(runs)
+        children = supervisor.Children(runs, {"watch": sources}, NICENESS)
         stack.callback(children.stop)
-        stack.enter_context(service.running())
-        quiet = QuietSpell(log, web.quiet)
-        app.include_router(page.router(run), include_in_schema=False)
-        address = stack.enter_context(answering(app, listener))
-        hint = "?token=TOKEN" if web.token else ""
-        logger.info("serving %s at %s/%s", run.settings.pair, address, hint)
-        logger.info("the dashboard is at %s/dashboard%s", address, hint)
-        failure = unread = ""
+        for service in streams.services:
+            run, log = service.run, logs[service.name]
+            stack.enter_context(service.running())
+            chores.append(QuietSpell(log, web.quiet).step)
+            if not run.settings.kafka:
+                interpreter = stack.enter_context(run.interpreter(log))
+                chores.append(partial(erasure.step, run, log, interpreter))
+        address = stack.enter_context(answering(app, web, listener))
+        for run in runs:
+            logger.info("serving %s (%s) at %s/", run.settings.pair, run.stream, address)
+        logger.info("the dashboard is at %s/dashboard", address)
+        failures = [""] * len(chores)
         while True:
-            service.stopped_roles = children.revive()
-            failure = _attempt(quiet.step, failure)
-            if terms:
-                unread = _attempt(lambda: terms.step(log), unread)
+            streams.stopped_roles = children.revive()
+            failures = [*map(_attempt, chores, failures)]
             time.sleep(CHORES_EVERY)
+
+
+def _check_consulting(consulted: Sequence[tuple[str, str]], runs: dict[str, Run]) -> None:
+    for name, other in consulted:
+        if other not in runs or runs[name].settings.pair != runs[other].settings.pair:
+            raise RunError(f"--consult {name}={other}: name a served stream of the same pair")
+        if other in dict(consulted):
+            raise RunError(
+                f"--consult: {other} consults a stream itself, and so can't be consulted"
+            )
+
+
+def _share_the_machine(runs: Sequence[Run]) -> None:
+    import torch
+
+    from keepup.run.models import share_bases
+
+    share_bases(runs)
+    # Half, since threads that share a core with the trainer's hold each other up at every step.
+    torch.set_num_threads(max(1, torch.get_num_threads() // 2))
 
 
 @contextmanager
@@ -88,7 +126,7 @@ def _await_orphans(run: Run) -> None:
         time.sleep(0.05)
 
 
-def _attempt(chore: Callable[[], None], last_failure: str) -> str:
+def _attempt(chore: Callable[[], object], last_failure: str) -> str:
     """A full disk does not stop translation. Gives the failure, which is told only once."""
     try:
         chore()

@@ -16,7 +16,7 @@ from producers.markup import name_of, root_of
 from producers.opening import suffix_of
 from producers.units import Unit
 
-CAT_SUFFIXES = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mqxlz", ".mxliff")
+CAT_SUFFIXES = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mqxlz", ".mxliff", ".po")
 _READERS = {"tmx": tmx_units, "xliff": xliff_units, "martif": tbx_units, "tbx": tbx_units}
 OTHER_READERS = {".po": po_units, ".sdltm": sdltm_units}
 

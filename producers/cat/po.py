@@ -4,6 +4,7 @@ import gettext
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from producers.errors import InputError
 from producers.languages import Pair
@@ -13,14 +14,20 @@ from producers.units import Unit, direction, other_languages
 _SINGULAR, _PLURAL = 1, 5  # counts; some languages have a form of their own for 2 to 4
 
 
-def po_units(path: Path, pair: Pair) -> Iterator[Unit]:
-    """Fuzzy messages are drafts. One with plural forms gives two units."""
+class Catalog(NamedTuple):
+    text: str
+    entries: Any
+    forms: tuple[int, int]  # the indices of the singular and of the usual plural
+    way: int  # -1 if its languages are the pair's, reversed
+
+
+def catalog_of(path: Path, pair: Pair) -> Catalog:
     import polib
 
     with opened(path) as file:
         content = file.read()
     try:
-        text = content.decode(polib.detect_encoding(content))
+        text = content.decode(polib.detect_encoding(content)).removeprefix("\ufeff")
         # polib ends a line at each of these, and takes a text without one for a file's name.
         catalog = polib.pofile(re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text) + "\n")
         rule = re.search(r"plural\s*=([^;]+)", catalog.metadata.get("Plural-Forms", ""))
@@ -33,7 +40,13 @@ def po_units(path: Path, pair: Pair) -> Iterator[Unit]:
     # Few files name their source language, which by gettext's custom is English.
     if not (way := direction(source, target, pair) or direction(source or "en", target, pair)):
         raise other_languages(path, [f"{source or 'en'} to {target}"], pair)
-    for entry in catalog:
+    return Catalog(text, catalog, forms, way)
+
+
+def po_units(path: Path, pair: Pair) -> Iterator[Unit]:
+    """Fuzzy messages are drafts. One with plural forms gives two units."""
+    _, entries, forms, way = catalog_of(path, pair)
+    for entry in entries:
         pairs = [(entry.msgid, entry.msgstr)]
         if entry.msgid_plural:
             singular, plural = (entry.msgstr_plural.get(form, "") for form in forms)

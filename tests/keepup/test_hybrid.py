@@ -88,8 +88,7 @@ def test_a_rollback_translates_as_that_version_did_and_is_replayed(learned, run,
 
 def test_a_retracted_segment_leaves_the_memory_at_once(run):
     assert translate(run).endswith("\nMOT\n")
-    said = keepup("retract", "--run", run, outputs(run)[150]["id"])
-    assert "last version that never saw it is 1." in said
+    keepup("retract", "--run", run, outputs(run)[150]["id"], "--keep-weights")
     assert "MOT" not in translate(run)
     assert "MOT" not in translate(run, "--version", 2)
     assert keepup("export", "--run", run, "--tmx", "-").count("<tu ") == len(PAIRS) - 1

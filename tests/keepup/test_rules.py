@@ -40,19 +40,20 @@ class Rules:
         self.pairs = dict(self.versions[version])
 
 
+def stay_behind():
+    commands.SHORT_BACKLOG = -1  # the trainer runs only when a step says so
+
+
 def exported(run, file):
     export.tmx(run, file)
     return [(tu.get("tuid"), tuple(tu.itertext())) for tu in etree.parse(file).iter("tu")]
 
 
-def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(
-    toy_options, tmp_path, monkeypatch
-):
+def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(toy_options, tmp_path):
     (tmp_path / "first.tsv").write_text("en\tfr\nsmall vote\tpetit scrutin\n")
     options = [*toy_options, "--set=dashboard.enabled=false", "--set=keep_versions=2"]
     keepup("replay", tmp_path / "first.tsv", "--run", tmp_path / "first", *options)
     keepup("rollback", "--run", tmp_path / "first", "--to", 0)
-    monkeypatch.setattr(commands, "SHORT_BACKLOG", -1)  # the trainer runs only when a step says so
     with (
         Run(tmp_path / "first", {}).log() as log,
         Run(tmp_path / "first", {}).interpreter(log) as first,
@@ -82,7 +83,7 @@ def test_the_server_the_exports_status_and_a_rebuild_follow_the_rules(
         @rule(name=IDS)
         def retract(self, name):
             if name in self.sent:
-                commands.retract(self.run, [name])
+                keepup("retract", name, "--run", self.folder, "--keep-weights", before=stay_behind)
                 self.rules.retract(name)
 
         @rule(data=st.data())

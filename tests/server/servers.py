@@ -3,7 +3,7 @@
 import json
 import re
 import signal
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 
@@ -12,13 +12,15 @@ from keepup.server.app import build
 from keepup.server.listen import listening
 from keepup.server.service import Service
 from keepup.server.settings import Web
+from keepup.server.streams import Streams
 from streams.segments import Origin, origin_of
 from tests.support.commands import PATIENCE, Process, until
 
 
 class Client(httpx.Client):
-    def __init__(self, address):
+    def __init__(self, address, key=None):
         super().__init__(base_url=address, timeout=PATIENCE, trust_env=False, verify=False)
+        self.headers.update({"Authorization": f"Bearer {key}"} if key else {})
         self.address = address
 
     def translate(self, *texts):
@@ -47,10 +49,14 @@ class Client(httpx.Client):
 
 
 @contextmanager
-def app_on(folder, **settings):
-    service, web = Service(Run(folder, {})), Web(**settings)
-    app = build(service, web)
-    with service.running(), listening(app, web, 0) as address, Client(address) as client:
+def app_on(*folders, **settings):
+    streams, web = Streams([Service(Run(folder, {})) for folder in folders]), Web(**settings)
+    with ExitStack() as stack:
+        for service in streams.services:
+            stack.enter_context(service.running())
+        app = build(streams, web)
+        client = stack.enter_context(Client(stack.enter_context(listening(app, web, 0))))
+        client.app, client.streams = app, streams
         yield client
 
 
@@ -59,7 +65,7 @@ class Server(Client):
         self.process = Process("serve", *arguments, "--port", port, **options)
         until(lambda: "dashboard" in self.process.err or not self.process.running)
         assert self.process.running, self.process.err
-        super().__init__(re.search(r"http://[\d.:]+", self.process.err)[0])
+        super().__init__(re.search(r"https?://[\d.:]+", self.process.err)[0])
         self.pid = self.process._process.pid
 
     def __exit__(self, *error):

@@ -1,5 +1,9 @@
 """LibreTranslate and ModernMT by their real clients; the rest as their sources send it."""
 
+import base64
+import re
+
+import deepl
 import pytest
 from libretranslate_aio import LibreTranslate
 from libretranslate_aio.exceptions import BadRequestError, LibreTranslateError
@@ -119,3 +123,87 @@ def test_opus_cat(client, folder, prefix):
     links = answer["SegmentedAlignmentSourceToTarget"]
     assert len(links) == len(answer["SegmentedSourceSentence"])
     assert max(links.values())[0] < len(answer["SegmentedTranslation"])
+
+
+def test_trados_tag_words_and_empty_texts(client, folder):
+    def get(text):
+        return client.get("/MtRestService/TranslateJson", params={"input": text}).json()
+
+    answer = get("the TAGPAIRSTART red TAGPAIREND house PLACEHOLDER wants work")
+    assert answer["translation"] == OUTPUT and len(answer["SegmentedSourceSentence"]) == 5
+    assert get("")["translation"] == get("PLACEHOLDER")["translation"] == ""
+    pairs = [("PLACEHOLDER storm", "PLACEHOLDER grain"), ("vote", ""), ("PLACEHOLDER", "x")]
+    job = {"Input": [{"Source": source, "Target": target} for source, target in pairs]}
+    assert client.post("/MtRestService/Customize", json=job).status_code == 200
+    assert pairs_sent(folder) == [("storm", "grain")]
+
+
+def test_matecats_edit_counts_once_for_all_its_keys(client):
+    for tuid in {"tuid": "5:6"}, {}:
+        for memory in "x_mm-1", "x_mm-2":
+            edit = {
+                "source": "en",
+                "target": "fr",
+                "sentence": f"storm {len(tuid)}",
+                "translation": "a",
+            }
+            client.post(f"/memories/{memory}/content", data=edit | tuid).raise_for_status()
+    assert len(client.get("/v1/find?text=storm").json()["pairs"]) == 2
+
+
+def test_only_weblates_probe_is_answered_in_a_pair_that_we_lack(client):
+    def status(text):
+        return client.post("/translate", json={"q": [text], "source": "en", "target": "de"})
+
+    assert (status("test").json(), status("storm").status_code) == (
+        {"translatedText": ["Test"]},
+        400,
+    )
+    assert "[X6X]" in client.translate("the red [X6X] wants work")[0]
+
+
+def test_deepls_client(start, tmp_path):
+    address = start(token="sesame").address
+    client = deepl.DeepLClient("sesame", server_url=address)
+    assert client.get_usage().character.count == 0
+    assert [r.text for r in client.translate_text([SOURCE], target_lang="FR")] == [OUTPUT]
+    terms = client.create_glossary("mine", "EN", "FR", {"house": "orage"})
+    assert [each.name for each in client.list_glossaries()] == ["mine"]
+    assert client.get_glossary_entries(terms) == {"house": "orage"}
+    languages = {"source_lang": "EN", "target_lang": "FR"}
+    assert "orage" in client.translate_text(SOURCE, **languages, glossary=terms).text
+    assert client.translate_text(SOURCE, **languages).text == OUTPUT
+    client.delete_glossary(terms)
+    assert client.list_glossaries() == []
+    (tmp_path / "a.html").write_text(f"<p>{SOURCE}</p>")
+    client.translate_document_from_filepath(tmp_path / "a.html", tmp_path / "b.html", **languages)
+    assert (tmp_path / "b.html").read_text() == f"<p>{OUTPUT}</p>"
+    with pytest.raises(deepl.DeepLException, match="not en to DE"):
+        client.translate_text(SOURCE, target_lang="DE")
+    with pytest.raises(deepl.AuthorizationException):
+        deepl.DeepLClient("wrong", server_url=address).get_usage()
+
+
+def test_language_weaver_edge_as_its_trados_plug_in_calls_it(start, folder):
+    client = start(token="sesame")
+    client.auth = "sesame", ""
+    (pair,) = client.get("/api/v2/language-pairs").json()["languagePairs"]
+    assert (pair["sourceLanguageId"], pair["targetLanguageId"]) == ("eng", "fra")
+    form = {"languagePairId": pair["languagePairId"]}
+    xliff = f"""<xliff xmlns="urn:oasis:names:tc:xliff:document:1.2" version="1.2"><file><body>
+        <trans-unit id="1"><source><g id="7">{SOURCE}</g></source></trans-unit>
+        <trans-unit id="2"><source>12</source></trans-unit></body></file></xliff>"""
+    asked = {
+        "input": base64.b64encode(xliff.encode()).decode(),
+        "inputFormat": "application/x-xliff",
+    }
+    job = client.post("/api/v2/translations", data=form | asked).json()["translationId"]
+    assert client.get(f"/api/v2/translations/{job}").json()["state"] == "done"
+    done = base64.b64decode(client.get(f"/api/v2/translations/{job}/download").text).decode()
+    targets = re.findall('<alt-trans[^>]*><target xml:lang="fr">(.*?)</target>', done)
+    assert targets == [f'<g id="7">{OUTPUT}</g>', "12"]
+    form |= {"sourceText": SOURCE, "machineTranslation": OUTPUT, "suggestedTranslation": "premier"}
+    name = client.post("/api/v2/feedback", data=form).json()["feedbackId"]
+    client.put(f"/api/v2/feedback/{name}", data=form | {"suggestedTranslation": FIXED})
+    assert [(event["id"], event["shown"]) for event in sent(folder)] == [(name, OUTPUT)] * 2
+    assert client.translate(SOURCE) == [FIXED]

@@ -57,8 +57,10 @@ def test_a_token_is_asked_on_every_route(start, folder):
 
 @pytest.mark.parametrize("path", ["/", "//other.example/"])
 def test_a_browser_trades_its_token_for_a_cookie(start, path):
-    client = start(token="sesame")
-    answer = client.get(f"{client.address}{path}?a=1&token=sesame", headers={"Accept": "text/html"})
+    client = start(token="se+same")
+    answer = client.get(
+        f"{client.address}{path}?a=1&token=se+same", headers={"Accept": "text/html"}
+    )
     assert answer.headers["location"] == f"/{path.lstrip('/')}?a=1"
-    assert "sesame" not in answer.headers["set-cookie"]
+    assert "same" not in answer.headers["set-cookie"]
     assert statuses(client, {}) == {200, 202}

@@ -1,16 +1,17 @@
 """The whole command, with its trainer."""
 
+import re
 import resource
-import shutil
 import signal
 import socket
+import subprocess
 
 from keepup.run.folder import Run
 from streams.cutting import last_batch
-from tests.server.servers import pairs_sent
+from tests.server.servers import Client, pairs_sent
 from tests.server.test_watch import tmx
-from tests.support import toy
-from tests.support.commands import attempt, keepup, outputs, status, until
+from tests.support import secrets, toy
+from tests.support.commands import Process, attempt, keepup, outputs, status, until
 
 SPECIAL = "l’œuvre\u202f! 😀"
 
@@ -84,39 +85,6 @@ def test_a_refusal_writes_nothing(toy_options, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_page_in_a_browser(start, require):
-    from playwright.sync_api import expect, sync_playwright
-
-    require(not shutil.which("chromium") and "chromium is missing")
-    client, other_site = start(token="sesame"), start()
-    fixed = f"<img src=x onerror=alert(1)> {SPECIAL}"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto(f"{client.address}/?token=sesame")
-        assert "sesame" not in page.url
-        page.get_by_label("Source").fill("the red house wants work")
-        page.keyboard.press("Enter")
-        expect(page.get_by_label("Translation")).to_have_value("le rouge maison veut travail")
-        page.get_by_label("Translation").fill(fixed)
-        page.get_by_role("button", name="Save").click()
-        expect(page.locator("#saved ins")).to_have_text(fixed)
-        expect(page.locator("#state")).to_contain_text("1 waiting")
-        page.get_by_label("Translation").clear()
-        page.get_by_role("button", name="Translate").click()
-        expect(page.get_by_label("Translation")).to_have_value(fixed)
-        # Another port is another origin, to which the browser would lend our cookie.
-        page.goto(f"{other_site.address}/health")
-        with page.expect_request("**/v1/edits"):
-            page.evaluate(
-                """address => fetch(address, {
-                    method: "POST", mode: "no-cors", credentials: "include",
-                    body: '{"edits": [{"source": "a", "target": "b"}]}',
-                }).catch(() => null)""",
-                f"{client.address}/v1/edits",
-            )
-    assert other_site.health()["lag"] == 1
-
-
 def test_a_glossary_file_is_followed_and_leaves_other_terms(serve, folder, tmp_path):
     (file := tmp_path / "terms.csv").write_text("en,fr\nstorm,verglas\n")
     keepup("replay", "--run", folder, "--glossary", file)
@@ -129,3 +97,50 @@ def test_a_glossary_file_is_followed_and_leaves_other_terms(serve, folder, tmp_p
     server.post("/v1/glossary", json={"terms": [{"source": "bill", "target": "projet"}]})
     file.write_text("en,fr\nhouse,chambre\n")
     until(lambda: listed() == {"bill": "projet", "house": "chambre"})
+
+
+def test_two_streams_share_a_port_and_one_consults_the_other(serve, toy_options, tmp_path):
+    public, committee, pem = tmp_path / "public", tmp_path / "committee", tmp_path / "tls.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+    files = ["subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
+    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    runs = ["--run", public, "--run", committee, *toy_options, "--consult", "committee=public"]
+    server = serve(*runs, "--tls-cert", pem)
+    assert server.address.startswith("https:")
+    assert next(public.glob("base/*.safetensors")).samefile(
+        next(committee.glob("base/*.safetensors"))
+    )
+
+    def at(stream):
+        server.headers["Keepup-Stream"] = stream
+        return server
+
+    def held(stream):
+        return [pair["target"] for pair in at(stream).get("/v1/find").json()["pairs"]]
+
+    at("committee").teach("small vote", "huis clos")
+    at("public").teach(secrets.SOURCE, secrets.TARGET, id="s")
+    for target in "le rouge maison", "le rouge chambre":
+        at("public").teach("the red house", target, id="a")
+        until(lambda target=target: held("committee") == [target, secrets.TARGET, "huis clos"])
+    assert at("committee").translate("the red house") == ["le rouge chambre"]
+    assert "huis clos" not in held("public")
+
+    assert at("public").post("/v1/erase", json={"ids": ["s"]}).status_code == 202
+    until(lambda: secrets.TARGET not in held("committee"))
+    for stream in "public", "committee":
+        until(lambda stream=stream: not at(stream).get("/v1/status").json()["erasing"])
+    assert secrets.traces(public) == secrets.traces(committee) == []
+    assert held("committee") == ["le rouge chambre", "huis clos"]
+
+    key = server.post("/v1/keys", json={"name": "desk", "role": "admin"}).json()["key"]
+    env = {"KEEPUP_WEB__TOKEN": key}
+    relay = Process("relay", server.address, "--port", 0, "--ca-file", pem, env=env)
+    try:
+        with Client(until(lambda: re.search(r"http://\S+", relay.err))[0]) as desk:
+            path = "/MtRestService/TranslateJson?input=small vote&tokenCode=0"
+            assert desk.get(path).json()["translation"] == "huis clos"
+            for header in {"Origin": "http://other.example"}, {"Host": "other.example"}:
+                assert desk.get(path, headers=header).status_code == 403
+    finally:
+        relay.end()

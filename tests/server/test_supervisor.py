@@ -17,7 +17,7 @@ def test_a_server_keeps_starting_a_role_that_fails_but_ever_more_slowly(tmp_path
     context = SimpleNamespace(Process=process)
     monkeypatch.setattr(supervisor.multiprocessing, "get_context", lambda _: context)
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    children = supervisor.Children(Run(tmp_path, {}), {})
+    children = supervisor.Children([Run(tmp_path, {})], {})
     assert children.revive() == ["train"]
     for now[0] in range(1000, 1200):
         children.revive()

@@ -1,6 +1,7 @@
 """The command line in real processes, forked from one that has done the slow imports."""
 
 import gc
+import importlib
 import json
 import multiprocessing
 import os
@@ -75,6 +76,11 @@ def _main(arguments, files, env, before):
     if before:
         before()
     cli.main(arguments)
+
+
+def die_at(module, name):
+    """For `before`: the command is killed where it would call this function."""
+    setattr(importlib.import_module(module), name, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
 
 
 def attempt(*arguments, **options):

@@ -42,6 +42,7 @@ class LearnerState(BaseModel):
     available: int = 0
     updated: int = 0
     staged: int = 0
+    unsifted: tuple[int, int] | None = None  # ordinals that the filters must see again
     set_aside: dict[int, int] = {}  # as in MemoryView
     # Models are named by a hash, and the base that the run began with by None.
     base: str | None = None

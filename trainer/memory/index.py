@@ -88,3 +88,22 @@ def _insert(db: Database, terms: dict[Sentence, str]) -> None:
     for imported, table in enumerate(USES):
         rows = ((each.number, terms[each]) for each in ours if each.pair.imported == imported)
         db.each(f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)", rows)
+
+
+def remove(db: Database, pair: Pair) -> None:
+    """The index holds no text, so it must be told the terms to take out. `compact` comes after."""
+    span = pair.ordinal * ROOM, (pair.ordinal + 1) * ROOM - 1
+    table, own = USES[pair.imported], "sentences WHERE number BETWEEN ? AND ?"
+    sources = {span[0]: pair.source} | dict(db.rows(f"SELECT number, source FROM {own}", *span))
+    for number, terms in ((number, terms_of(source)) for number, source in sources.items()):
+        held = f"SELECT 1 FROM {table} WHERE {table} MATCH ? AND rowid = ?"
+        if terms and db.rows(held, f'"{terms[0]}"', number):
+            delete = f"INSERT INTO {table} ({table}, rowid, terms) VALUES ('delete', ?, ?)"
+            db.rows(delete, number, " ".join(terms))
+    db.rows(f"DELETE FROM {own}", *span)
+
+
+def compact(db: Database) -> None:
+    """Until then, the terms that were removed are only marked so."""
+    for table in USES:
+        db.rows(f"INSERT INTO {table} ({table}) VALUES ('optimize')")

@@ -187,8 +187,10 @@ class Protected:
         self.markup = Markup(text, declared, reader.expects_entities)
         masked = mask(self.markup, reader, terms, translates, counted)
         self.parts: list[Sentence | str] = []  # a part without words stays as it is
+        self.raws: list[str] = []  # each part as it was written
         for start, end in pairwise(_cuts(masked.text, reader.pair[translates is not None])):
             part = masked.cut(start, end)
+            self.raws.append(part.raw())
             sentence = Sentence(part, self.markup, reader) if BREAK not in part.text else None
             chooses = sentence and any(map(CHOICE.match, sentence.words))
             keep = sentence and (_LETTER.search(sentence.source) or chooses)

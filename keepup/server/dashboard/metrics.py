@@ -1,8 +1,8 @@
 """Prometheus's /metrics: a few gauges, read at the moment of asking."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
     CollectorRegistry,
@@ -28,18 +28,22 @@ MEANINGS = {
     "uncut_records": "Records that are in no batch yet, such as those of an open stage.",
     "trainer_silence_seconds": "Time since the trainer last published.",
     "recorder_silence_seconds": "Time since the recorder last looked at the log.",
+    "roles_down": "A server's roles that ended, and wait to be started again.",
+    "translates": "0 if the server's last translation failed.",
+    "alert_server": "1 if the server can't translate, or its cutter or recorder is down.",
     "database_up": "1 if the results could be read.",
     **{f"alert_{alert.name}": f"1 if so: {alert.summary}" for alert in ALERTS},
 }
 
 
-def router(readers: Mapping[str, Reader]) -> APIRouter:
-    """`readers` has one for each stream. They are called on the server's threads."""
+def router(readers: Callable[[Request], Mapping[str, Reader]]) -> APIRouter:
+    """`readers` gives one for each stream. They are called on the server's threads."""
     routes = APIRouter()
 
     @routes.get("/metrics", include_in_schema=False)
-    def metrics() -> Response:
-        return Response(generate_latest(_registry(readers)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    def metrics(request: Request) -> Response:
+        content = generate_latest(_registry(readers(request)))
+        return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return routes
 

@@ -5,16 +5,14 @@ import math
 import os
 import threading
 import time
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from consumers.errors import RunError
 from dashboards.page import answers, report
 from keepup.run.folder import Run
-from keepup.server.dashboard import metrics, readings
 
 PATH = "/dashboard"
 ASKS_EVERY = 2  # seconds, as page.js has it
@@ -37,34 +35,11 @@ class Page:
         self._answer, self._ending = "", ""
         self._asked, self._fresh_until = -math.inf, -math.inf
 
-    def router(self) -> APIRouter:
-        routes = APIRouter(include_in_schema=False)
-        readers = {run.stream: partial(readings.of_results, run) for run in self.runs}
-        routes.include_router(metrics.router(readers))
-
-        @routes.get(PATH)
-        def page() -> Response:
-            return HTMLResponse(report.live_page(PATH))
-
-        @routes.get(f"{PATH}/data")
-        def data() -> Response:
-            return Response(self._data(), media_type="application/json", headers=_NEVER_KEPT)
-
-        @routes.get(f"{PATH}/numbers.csv")
-        def numbers() -> Response:
-            try:
-                content = report.numbers(document(self.runs))
-            except RunError as error:
-                raise HTTPException(503, str(error)) from error
-            return Response(content, media_type="text/csv", headers=_NEVER_KEPT)
-
-        @routes.get(f"{PATH}/{{name}}")
-        def asset(name: str) -> Response:
-            if name not in report.ASSETS:
-                raise HTTPException(404)
-            return FileResponse(report.ASSETS[name], headers={"Cache-Control": "no-cache"})
-
-        return routes
+    def numbers(self) -> bytes:
+        try:
+            return report.numbers(document(self.runs))
+        except RunError as error:
+            raise HTTPException(503, str(error)) from error
 
     def end(self, last_words: str) -> None:
         """If a browser is watching, waits a moment for it to fetch the final results."""
@@ -73,7 +48,7 @@ class Page:
         if time.monotonic() - self._asked < 2 * ASKS_EVERY:
             self._last_words_read.wait(2 * ASKS_EVERY)
 
-    def _data(self) -> str:
+    def data(self) -> str:
         with self._lock:
             self._asked, spent = time.monotonic(), time.thread_time()
             if self._asked >= self._fresh_until:
@@ -87,6 +62,27 @@ class Page:
             return self._answer
 
 
-def router(run: Run) -> APIRouter:
-    """The page at /dashboard, and /metrics."""
-    return Page([run]).router()
+def router(page_for: Callable[[Request], Page]) -> APIRouter:
+    routes = APIRouter(include_in_schema=False)
+
+    @routes.get(PATH)
+    def page(request: Request) -> Response:
+        page_for(request)
+        return HTMLResponse(report.live_page(PATH))
+
+    @routes.get(f"{PATH}/data")
+    def data(request: Request) -> Response:
+        content = page_for(request).data()
+        return Response(content, media_type="application/json", headers=_NEVER_KEPT)
+
+    @routes.get(f"{PATH}/numbers.csv")
+    def numbers(request: Request) -> Response:
+        return Response(page_for(request).numbers(), media_type="text/csv", headers=_NEVER_KEPT)
+
+    @routes.get(f"{PATH}/{{name}}")
+    def asset(name: str) -> Response:
+        if name not in report.ASSETS:
+            raise HTTPException(404)
+        return FileResponse(report.ASSETS[name], headers={"Cache-Control": "no-cache"})
+
+    return routes

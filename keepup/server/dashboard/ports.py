@@ -5,18 +5,20 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import RedirectResponse
 
 from consumers.errors import RunError
+from keepup.run.access_keys import Role
 from keepup.run.folder import Run
 from keepup.server.access import protect
-from keepup.server.dashboard import metrics
+from keepup.server.dashboard import metrics, readings
 from keepup.server.dashboard.page import PATH, Page
+from keepup.server.dashboard.page import router as page_router
 from keepup.server.dashboard.readings import Reader
 from keepup.server.listen import listening
-from keepup.server.settings import Web
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +50,9 @@ def page_beside(run: Run) -> Iterator[None]:
 @contextmanager
 def metrics_beside(run: Run, port: int, read: Reader) -> Iterator[None]:
     web = run.settings.web
-    with listening(_app(metrics.router({run.stream: read}), web), web, port) as address:
+    with listening(
+        _app(metrics.router(lambda _: {run.stream: read}), [run], "reader"), web, port
+    ) as address:
         logger.info("metrics at %s/metrics", address)
         yield
 
@@ -57,7 +61,9 @@ def metrics_beside(run: Run, port: int, read: Reader) -> Iterator[None]:
 def _shown(page: Page, port: int | None) -> Iterator[None]:
     """On that very port, if one is given."""
     settings = page.runs[0].settings
-    web, app = settings.web, _app(page.router(), settings.web)
+    readers = {run.stream: partial(readings.of_results, run) for run in page.runs}
+    web, app = settings.web, _app(page_router(lambda _: page), page.runs, "translator")
+    app.include_router(metrics.router(lambda _: readers))
     app.get("/")(lambda: RedirectResponse(PATH))
     with ExitStack() as stack:
         try:
@@ -71,8 +77,8 @@ def _shown(page: Page, port: int | None) -> Iterator[None]:
         yield
 
 
-def _app(router: APIRouter, web: Web) -> FastAPI:
+def _app(router: APIRouter, runs: Sequence[Run], role: Role) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.include_router(router)
-    protect(app, web)
+    protect(app, runs[0].settings.web, runs, role)
     return app

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
-from keepup.run.glossary import LONGEST_TERM, MOST_TARGETS, Terms
-from keepup.server.fields import Text, body_fields, checked
-from keepup.server.protocols.v1 import REFUSALS, takes
-from keepup.server.service import Service
+from keepup.run.glossary import LONGEST_TERM, MOST_TARGETS, Terms, gathered
+from keepup.server.callers import caller
+from keepup.server.fields import Text
+from keepup.server.protocols.asking import REFUSALS, Asked, read, takes, takes_query
+from keepup.server.streams import Streams
 from streams.view import plain
 
 Words = Annotated[Text, Field(max_length=LONGEST_TERM), AfterValidator(plain)]
@@ -28,49 +29,47 @@ class Term(BaseModel):
     """One translation, or several with the preferred one first. With none it is not translated."""
 
 
-class Glossary(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Glossary(Asked):
     terms: Annotated[list[Term], Field(fail_fast=True)]
+
+    def gathered(self) -> Terms:
+        return gathered((term.source, term.target or [term.source]) for term in self.terms)
 
 
 class Counted(BaseModel):
     terms: int
 
 
-def router(service: Service) -> APIRouter:
+def router(streams: Streams) -> APIRouter:
     routes = APIRouter(prefix="/v1/glossary", responses=REFUSALS)
 
-    async def read(request: Request) -> Terms:
-        terms: Terms = {}
-        for term in (await checked(Glossary, await body_fields(request))).terms:
-            targets = [*terms.get(term.source, ()), *(term.target or [term.source])]
-            terms[term.source] = list(dict.fromkeys(targets))[:MOST_TARGETS]
-        return terms
-
-    @routes.get("")
-    async def listed() -> dict[str, list[dict[str, str | list[str]]]]:
+    @routes.get("", openapi_extra=takes_query())
+    async def listed(request: Request) -> dict[str, list[dict[str, str | list[str]]]]:
         """Every term, in the form that PUT takes."""
-        terms = (await service.change_glossary({})).items()
+        service = streams.choose(request, "reader")
+        terms = (await service.promptly(lambda _, interpreter: interpreter.view().glossary)).items()
         return {"terms": [{"source": s, "target": t if len(t) > 1 else t[0]} for s, t in terms]}
 
     @routes.put("", openapi_extra=takes(Glossary))
     async def replace(request: Request) -> Counted:
         """Replaces the whole glossary. Answers once that is durable."""
-        terms = await read(request)
-        await service.change_glossary(terms, whole=True)
+        service, asked = await read(streams, request, "admin", Glossary)
+        terms = asked.gathered()
+        await service.change_glossary(terms, caller(request).signature, whole=True)
         return Counted(terms=len(terms))
 
     @routes.post("", openapi_extra=takes(Glossary))
     async def add(request: Request) -> Counted:
         """Adds terms, or gives them other translations."""
-        terms = await read(request)
-        return Counted(terms=len(await service.change_glossary(terms) | terms))
+        service, asked = await read(streams, request, "translator", Glossary)
+        before = await service.change_glossary(terms := asked.gathered(), caller(request).signature)
+        return Counted(terms=len(before | terms))
 
-    @routes.delete("/{source:path}")
-    async def remove(source: str) -> Counted:
+    @routes.delete("/{source:path}", openapi_extra=takes_query())
+    async def remove(request: Request, source: str) -> Counted:
         """Removes one term."""
-        before = await service.change_glossary({source: []})
+        service = streams.choose(request, "translator")
+        before = await service.change_glossary({source: []}, caller(request).signature)
         if source not in before:
             raise HTTPException(404, "the glossary has no such term")
         return Counted(terms=len(before) - 1)

@@ -1,17 +1,25 @@
 """The OPUS-CAT engine's routes, which its plug-ins for Trados, memoQ and OmegaT call."""
 
+import asyncio
+import logging
+import re
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Request
-from pydantic import AliasChoices, AliasGenerator, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, AliasGenerator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel, to_pascal
 
+from keepup.run.access_keys import Role
 from keepup.run.shown import digest
-from keepup.server.edits import Edit, Words
-from keepup.server.fields import Language, Text, all_fields, checked
+from keepup.server.edits import Edit
+from keepup.server.fields import Language, MaybeEmpty, all_fields, checked
 from keepup.server.service import Service
+from keepup.server.streams import Streams
 
+logger = logging.getLogger(__name__)
 PREFIXES = ("/MtRestService", "/MTRestService")  # the second is OmegaT's spelling
+_TAG_WORD = re.compile(r"\b(?:PLACEHOLDER|TAGPAIRSTART|TAGPAIREND)\d*\b")  # Trados's
 
 
 class _Fields(BaseModel):
@@ -25,18 +33,19 @@ class _Fields(BaseModel):
 class _Languages(_Fields):
     src_lang_code: Language | None = None
     trg_lang_code: Language | None = None
+    model_tag: str | None = None  # a stream's name, where a pair has several
 
 
 Asked = TypeVar("Asked", bound=_Languages)
 
 
 class _Translate(_Languages):
-    input: Text
+    input: MaybeEmpty = ""  # memoQ sends none for a segment of tags alone
 
 
 class _Pair(_Fields):
-    source: Words
-    target: Words
+    source: str | None = None
+    target: str | None = None
 
 
 class _Customize(_Languages):
@@ -46,45 +55,46 @@ class _Customize(_Languages):
     validation: Annotated[list[_Pair], Field(fail_fast=True)] | None = None
 
 
-def router(service: Service) -> APIRouter:
+def router(streams: Streams) -> APIRouter:
     routes = APIRouter()
 
-    async def read(request: Request, model: type[Asked]) -> Asked:
+    async def read(request: Request, role: Role, model: type[Asked]) -> tuple[Service, Asked]:
         asked = await checked(model, await all_fields(request))
-        service.check_pair(asked.src_lang_code, asked.trg_lang_code)
-        return asked
+        languages = asked.src_lang_code, asked.trg_lang_code
+        # Trados makes up a tag for each project that it sends back.
+        is_ours = asked.model_tag in [each.name for each in streams.open_to(request)]
+        return streams.choose(
+            request, role, *languages, asked.model_tag if is_ours else None
+        ), asked
 
     @routes.get("/TranslateJson")
     @routes.post("/TranslatePost")
     async def translate(request: Request) -> dict[str, Any]:
-        source = (await read(request, _Translate)).input
+        service, asked = await read(request, "reader", _Translate)
+        source = _without_tag_words(asked.input)
         (translation,), _ = await service.translate(request, [source])
         return {"translation": translation.text, **_alignment(source, translation.text)}
 
     @routes.post("/Customize")
     async def customize(request: Request) -> None:
-        asked = await read(request, _Customize)
+        service, asked = await read(request, "translator", _Customize)
         # Trados moves 200 of the translations to `Validation`, and sends them all again next time.
-        pairs = {pair.source: pair.target for pair in [*asked.input, *(asked.validation or [])]}
-        await service.teach(
-            [
-                Edit.model_construct(source=source, target=target, id=digest(source).hex())
-                for source, target in pairs.items()
-            ]
-        )
+        pairs = [*asked.input, *(asked.validation or [])]
+        await service.teach(request, await asyncio.to_thread(_fit_edits, pairs))
 
     @routes.get("/ListSupportedLanguagePairs")
-    async def pairs() -> list[str]:
-        return ["-".join(service.pair)]
+    async def pairs(request: Request) -> list[str]:
+        return [*map("-".join, streams.pairs(request))]
 
     @routes.get("/GetLanguagePairModelTags")
     async def model_tags(request: Request) -> list[str]:
-        await read(request, _Languages)
-        return []
+        asked = await checked(_Languages, await all_fields(request))
+        own = streams.fitting(request, asked.src_lang_code, asked.trg_lang_code)
+        return [each.name for each in own] if len(own) > 1 else []
 
     @routes.get("/CheckModelStatus")
     async def model_status(request: Request) -> str:
-        await read(request, _Languages)
+        service, _ = await read(request, "reader", _Languages)
         return f"keepup is ready for {'-'.join(service.pair)}."
 
     @routes.post("/PreOrderBatch")
@@ -92,6 +102,27 @@ def router(service: Service) -> APIRouter:
         """Nothing is translated ahead: that would miss the edits made meanwhile."""
 
     return routes
+
+
+def _without_tag_words(text: str) -> str:
+    """Trados puts its tags back by itself, and expects no such word in the answer."""
+    if not _TAG_WORD.search(text):
+        return text
+    return re.sub(r" (?=[.,](?: |$))", "", " ".join(_TAG_WORD.sub(" ", text).split()))
+
+
+def _fit_edits(pairs: list[_Pair]) -> list[Edit]:
+    """Trados can't be told of a refusal, so an unfit pair must not take the others with it."""
+    edits, fit = {}, 0
+    for pair in pairs:
+        with suppress(ValidationError):
+            edit = Edit(source=pair.source or "", target=pair.target or "")
+            source, target = map(_without_tag_words, (edit.source, edit.target))
+            edits[source] = Edit(source=source, target=target, id=digest(source).hex())
+            fit += 1
+    if fit < len(pairs):
+        logger.warning("Customize: %d empty or unfit pairs are left out", len(pairs) - fit)
+    return list(edits.values())
 
 
 def _alignment(source: str, translation: str) -> dict[str, Any]:

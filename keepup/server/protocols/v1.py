@@ -1,35 +1,33 @@
-"""keepup's own routes."""
+"""keepup's own routes for translating and teaching."""
 
-from typing import Annotated, Any, Literal, TypeVar
+import asyncio
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
+from keepup.run.access_keys import Role
+from keepup.server.callers import caller
 from keepup.server.edits import Edit
-from keepup.server.fields import SOME, Language, MaybeEmpty, Texts, body_fields, checked
+from keepup.server.fields import SOME, MaybeEmpty, Texts
+from keepup.server.protocols.asking import REFUSALS, Asked, read, takes, takes_query
 from keepup.server.service import Service
-from producers.languages import parse_pair
+from keepup.server.streams import VITAL, Streams
 from trainer.text.checks import Kind
 
 
-class _Asked(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
-
-    pair: Language | None = None
-    """Such as `en-fr`. If it is given, a server of another pair refuses."""
-
-
-Asked = TypeVar("Asked", bound=_Asked)
-
-
-class TranslateRequest(_Asked):
+class TranslateRequest(Asked):
     texts: Texts
     prefixes: Annotated[list[MaybeEmpty], SOME] | None = None
     """For each text, what a translator has typed so far. Its translation goes on from there."""
+    markup: bool = False
+    """Says that the texts are HTML or XML, where that does not show."""
+    keep: bool = True
+    """If false, nothing of this request is stored."""
 
 
-class EditsRequest(_Asked):
+class EditsRequest(Asked):
     edits: Annotated[list[Edit], SOME]
 
 
@@ -66,43 +64,51 @@ class Accepted(BaseModel):
     ids: list[str]
 
 
-class Health(BaseModel):
+class StreamHealth(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
-    status: Literal["ok", "degraded"]
+    stream: str
     pair: str
+    translates: bool
     version: int
     segments: int
     learned: int
     lag: int
     """Segments in the log that the serving checkpoint has not learned."""
+
+
+class Health(StreamHealth):
+    """The fields of one stream are those of the first."""
+
+    status: Literal["ok", "degraded", "failing"]
     stopped: list[str]
     """Roles that ended, and wait to be started again."""
+    streams: list[StreamHealth]
 
 
-class Refusal(BaseModel):
-    error: str
+class Access(BaseModel):
+    stream: str
+    pair: str
+    role: Role
 
 
-REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal}, "5XX": {"model": Refusal}}
+class Me(BaseModel):
+    name: str | None
+    streams: list[Access]
 
 
-def router(service: Service) -> APIRouter:
+def router(streams: Streams) -> APIRouter:
     routes = APIRouter(responses=REFUSALS)
-
-    async def read(request: Request, model: type[Asked]) -> Asked:
-        asked = await checked(model, await body_fields(request))
-        if asked.pair:
-            service.check_pair(*parse_pair(asked.pair))
-        return asked
 
     @routes.post("/v1/translate", openapi_extra=takes(TranslateRequest))
     async def translate(request: Request) -> Translations:
         """Translates texts, and keeps their inline tags."""
-        asked = await read(request, TranslateRequest)
+        service, asked = await read(streams, request, "reader", TranslateRequest)
         if (prefixes := asked.prefixes or []) and len(prefixes) != len(asked.texts):
             raise HTTPException(400, 'prefixes: give one for each text, with "" for none')
-        done, version = await service.translate(request, asked.texts, prefixes=prefixes)
+        done, version = await service.translate(
+            request, asked.texts, asked.markup, prefixes, asked.keep
+        )
         details = [Details(**each.details()) for each in done]
         return Translations(
             translations=[each.text for each in done], details=details, version=version
@@ -111,24 +117,33 @@ def router(service: Service) -> APIRouter:
     @routes.post("/v1/edits", status_code=202, openapi_extra=takes(EditsRequest))
     async def edits(request: Request) -> Accepted:
         """Answers once the edits are durable. From then on each source gets its target back."""
-        asked = await read(request, EditsRequest)
-        return Accepted(ids=await service.teach(asked.edits))
+        service, asked = await read(streams, request, "translator", EditsRequest)
+        return Accepted(ids=await service.teach(request, asked.edits))
 
-    @routes.get("/health")
-    async def health() -> Health:
-        """The model's version, and how far learning is behind."""
-        stopped = service.stopped_roles
-        status: Literal["ok", "degraded"] = "degraded" if stopped else "ok"
-        counts = await service.counts()
-        return Health(status=status, pair="-".join(service.pair), stopped=stopped, **counts)
+    @routes.get("/v1/me")
+    async def me(request: Request) -> Me:
+        """The key's name, and the streams that it opens."""
+        who = caller(request)
+        own = [
+            Access(stream=each.name, pair="-".join(each.pair), role=who.roles[each.name])
+            for each in streams.open_to(request)
+        ]
+        return Me(name=who.name, streams=own)
+
+    @routes.get("/health", openapi_extra=takes_query())
+    async def health(request: Request, response: Response) -> Health:
+        """503 if a stream can't translate, or the cutter or the recorder is down."""
+        own = streams.fitting(request, None, None)
+        each, stopped = await asyncio.gather(*map(_health, own)), streams.stopped_roles
+        status: Literal["ok", "degraded", "failing"] = "degraded" if stopped else "ok"
+        if VITAL.intersection(stopped) or not all(one.translates for one in each):
+            status, response.status_code = "failing", 503
+        return Health(**dict(each[0]), status=status, stopped=stopped, streams=each)
 
     return routes
 
 
-def takes(model: type[BaseModel]) -> dict[str, Any]:
-    """We read bodies ourselves, since FastAPI can't say which field holds a bad byte."""
-    schema = model.model_json_schema()
-    if nested := schema.pop("$defs", None):
-        (field,) = schema["required"]
-        (schema["properties"][field]["items"],) = nested.values()
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+async def _health(service: Service) -> StreamHealth:
+    counts, translates = await asyncio.gather(service.counts(), service.can_translate())
+    pair = "-".join(service.pair)
+    return StreamHealth(stream=service.name, pair=pair, translates=translates, **counts)
