@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: install demo test lint services services-stop chaos docs
+.PHONY: install demo test test-slow lint services services-stop chaos docs
 
 install: .venv/.synced
 
@@ -10,7 +10,11 @@ demo: install
 	$(BIN)/keepup demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_OPTIONS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(PYTEST_OPTIONS)
+
+# Kafka, PostgreSQL, Chromium, the peers, t5-small, and the long learning runs. Much of it is waiting.
+test-slow: install
+	$(BIN)/pytest -n 3 --dist loadgroup -m slow $(PYTEST_OPTIONS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from consumers.recorder.tables import BLOCK_SIZES
 from dashboards import sql
 from dashboards.alerts import LAG, MOST_FORGOTTEN, MOST_LAG, latest_tests
 
@@ -169,17 +170,37 @@ HEADLINE = [
     Panel(
         "Lag",
         "stat",
-        f'SELECT {LAG} AS "Waiting" {_STREAM}',
-        "Sentences that are due to be learned. Those of a stage that is still open are not.",
+        f'SELECT {LAG} AS "Waiting", coalesce(uncut, 0) AS "Open" {_STREAM}',
+        "Sentences that are due to be learned. Newer records are served, and scored in a while.",
         series=("Waiting",),
         width=3,
         healthy=(None, MOST_LAG),
-        caption="sentences waiting",
+        caption="sentences waiting; {Open} newer records",
     ),
 ]
+_WEEKS = f"""SELECT week(last_time) AS "Week", CAST(sum(segments) AS bigint) AS "Sentences",
+        CAST(sum(ter_reference_length) AS bigint) AS "Words",
+        CAST(sum(baseline_ter_edits - ter_edits) AS bigint) AS "Words saved",
+        CAST(sum({sql.KEYSTROKES_SAVED}) AS bigint) AS "Keystrokes saved"
+    FROM blocks WHERE stream = :stream AND size = 10 AND block > (
+        SELECT coalesce(max(block), 0) - 10000 FROM blocks WHERE stream = :stream AND size = 10)
+    GROUP BY 1 ORDER BY 1 DESC LIMIT 26"""
+EDITS = f"""SELECT {sql.sums(["segments", *sql.counts("TER")])}
+    FROM blocks WHERE stream = :stream AND size = {BLOCK_SIZES[-1]}"""
+EFFORT = [
+    Panel(
+        "Saved by week",
+        "table",
+        _WEEKS,
+        "Beside the frozen model, over the last 100,000 records. A word is saved when one fewer "
+        "has to be added, removed, changed or moved to reach the final text. Keystrokes are an "
+        "estimate: each such word counts for the final text's mean word length, and a space.",
+        width=24,
+    )
+]
 PLASTICITY = [
-    _score("BLEU", "Each window of sentences, before it was learned."),
-    _score("chrF", "The same windows, by characters."),
+    _score("BLEU", "How much of the final text's wording the output had, from 0 to 100."),
+    _score("chrF", "The same by letters, so that another form of a word counts for something."),
     _score("TER", "Edits for each 100 words. Lower is better."),
     Panel(
         "Gain per stage",
@@ -325,6 +346,7 @@ OPERATIONS = [
 ]
 SECTIONS = [
     Section("Headline", HEADLINE),
+    Section("Work saved", EFFORT),
     Section("Plasticity", PLASTICITY),
     Section("Stability and volatility", STABILITY),
     Section("Terms", TERMS),

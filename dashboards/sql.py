@@ -1,8 +1,8 @@
 """Scores from summed counts, in SQL that both SQLite and PostgreSQL run.
 
 A query may hold `:stream`, `:test` and `:term`; `IN_RANGE`, which is true of the blocks that the
-viewer asks for; `age(column)`, the seconds since that moment; and `progress(key.key)`, a count in
-that column of `streams`.
+viewer asks for; `age(column)`, the seconds since that moment; `week(column)`; and
+`progress(key.key)`, a count in that column of `streams`.
 """
 
 import re
@@ -18,6 +18,12 @@ _AGE = {
     "sqlite": r"(86400 * (julianday('now') - julianday(\1)))",
     "postgresql": r"extract(epoch FROM now() - \1)",
 }
+_WEEK = {  # its Monday
+    "sqlite": r"date(\1, '-6 days', 'weekday 1')",
+    "postgresql": r"to_char(date_trunc('week', \1 AT TIME ZONE 'UTC'), 'YYYY-MM-DD')",
+}
+KEYSTROKES_SAVED = """(baseline_ter_edits - ter_edits)
+    * (1 + CAST(chrf_reference_1 AS double precision) / nullif(ter_reference_length, 0))"""
 _PROGRESS = {
     "sqlite": r"json_extract(progress, '$.\1.\2')",
     "postgresql": r"CAST(progress -> '\1' ->> '\2' AS bigint)",
@@ -26,6 +32,7 @@ _PROGRESS = {
 
 def for_dialect(query: str, dialect: str, in_range: str = "true") -> str:
     query = re.sub(r"\bprogress\((\w+)\.(\w+)\)", _PROGRESS[dialect], query)
+    query = re.sub(r"\bweek\((\w+)\)", _WEEK[dialect], query)
     return re.sub(r"\bage\((\w+)\)", _AGE[dialect], query).replace(IN_RANGE, in_range)
 
 

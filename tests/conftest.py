@@ -1,4 +1,5 @@
 import os
+import re
 
 # Before torch loads. Tiny models gain nothing from threads, and the tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -19,6 +20,19 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=6, help="in the chaos test")
     parser.addoption("--chaos-seed", type=int, default=0)
     parser.addoption("--toy-seed", type=int, default=0, help="another gives another toy model")
+
+
+SLOW = re.compile(
+    r"deployment/|test_(page|crashes|experiments|opennmt|huggingface|faithful)\.py"
+    r"|500_wrong_pairs|a_wild_rate.*memory1|the_demo_shows"
+)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW.search(item.nodeid):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ from dashboards.page import differences
 from dashboards.panels import Panel, Section
 
 Document = dict[str, Any]
+FEW = 30  # sentences
 COLOURS = panels.COLOURS | panels.DECISION_COLOURS
 
 
@@ -46,10 +47,15 @@ class Asker:
     def run(self) -> Document:
         mine = streams.c.stream == self.stream
         claim = self.connection.scalar(select(streams.c.claim).where(mine)) or {}
+        (waiting,), (sums,) = self.rows(WAITING), self.rows(panels.EDITS)
         return {
             "pair": claim.get("settings", {}).get("pair"),
             "signatures": claim.get("signatures", {}),
-            "silence": self.rows(WAITING)[0]["trainer_silence_seconds"],
+            "verdict": _verdict(sums),
+            "silence": waiting["trainer_silence_seconds"],
+            "recorder": waiting["recorder_silence_seconds"],
+            "scored": sums["segments"] or 0,
+            "text": f"{sums['segments']} {sums['ter_reference_length']}",  # tells texts apart
             "alerts": [{"title": a.title, "summary": a.summary} for a in ALERTS if self.fires(a)],
             "decisions": self.rows(panels.ANNOTATIONS),
             "sections": [
@@ -87,6 +93,17 @@ def answer(panel: Panel, rows: list[Row]) -> Document:
             differences.marked(r["Reference"], r["Frozen"], r["Adapted"]) for r in rows
         ]
     return shown
+
+
+def _verdict(sums: Row) -> str:
+    """Whether translators edit less, in one sentence."""
+    count, frozen = round(sums["segments"] or 0), sums["baseline_ter_edits"]
+    if count < FEW or not frozen:
+        return f"With {count} scored, it is too early to say whether translators edit less."
+    change = round(100 * (frozen - sums["ter_edits"]) / frozen)
+    amount = f"{abs(change)}% {'fewer' if change > 0 else 'more'} words than"
+    amount = amount if change else "as many words as"
+    return f"Over {count:,} sentences, translators had to edit {amount} with the frozen model."
 
 
 def _comparison(answers: dict[str, list[list[Row]]]) -> Document:

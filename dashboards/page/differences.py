@@ -1,6 +1,7 @@
 """Where the frozen and the adapted output differ from the reference, and from each other."""
 
 import re
+from collections import Counter
 
 from rapidfuzz.distance import LCSseq
 
@@ -14,13 +15,21 @@ def marked(reference: str, frozen: str, adapted: str) -> dict[str, Marked]:
     wanted = _WORD.findall(reference)
     outputs = {"Frozen": _WORD.findall(frozen), "Adapted": _WORD.findall(adapted)}
     places = {name: _places(words, wanted) for name, words in outputs.items()}
+    elsewhere = {  # the reference's words that an output lacks in their own place
+        name: Counter(w.rstrip() for at, w in enumerate(wanted) if at not in own)
+        for name, own in zip(places, (set(each.values()) for each in places.values()), strict=True)
+    }
     in_both = set(places["Frozen"].values()) & set(places["Adapted"].values())
 
-    def mark(place: int | None) -> str:
-        return "wrong" if place is None else "" if place in in_both else "won"
+    def mark(name: str, index: int) -> str:
+        if (place := places[name].get(index)) is not None:
+            return "" if place in in_both else "won"
+        word = outputs[name][index].rstrip()
+        elsewhere[name][word] -= 1
+        return "wrong" if elsewhere[name][word] < 0 else ""
 
     return {
-        name: [(word, mark(places[name].get(index))) for index, word in enumerate(words)]
+        name: [(word, mark(name, index)) for index, word in enumerate(words)]
         for name, words in outputs.items()
     }
 

@@ -45,7 +45,7 @@ def standalone_page(document: Document) -> str:
         style=f"<style>{ASSETS['page.css'].read_text('utf-8')}</style>",
         scripts=f'<script type="application/json" id="data">{data}</script>{code}',
         source="",
-        numbers=f"data:text/csv;base64,{base64.b64encode(numbers(document)).decode()}",
+        numbers=numbers_address(document),
     )
 
 
@@ -61,6 +61,16 @@ def numbers(document: Document) -> bytes:
         for column, value in row.items()
         if value is not None and column != "Run"
     )
+
+
+def numbers_address(document: Document) -> str:
+    """One that needs no server."""
+    return f"data:text/csv;base64,{base64.b64encode(numbers(document)).decode()}"
+
+
+def is_page(file: Path) -> bool:
+    with file.open("rb") as content:
+        return b"<title>keepup</title>" in content.read(2000)
 
 
 def holds_numbers(file: Path) -> bool:

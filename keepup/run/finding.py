@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 from producers.languages import folded
+from streams.segments import Origin
 from streams.view import Pair, View, plain
 
 
@@ -15,12 +16,14 @@ class Search:
     author: str | None = None
     since: date | None = None  # days in UTC, both included
     until: date | None = None
+    live: bool = False
 
     def condition(self) -> tuple[Any, ...]:
         """In SQL, with its values. It leaves out the text, since SQLite folds only ASCII."""
         start = self.since and datetime.combine(self.since, time.min, UTC).timestamp()
         end = self.until and datetime.combine(self.until, time.max, UTC).timestamp()
         tests = {"author = ? COLLATE NOCASE": self.author, "time >= ?": start, "time <= ?": end}
+        tests["origin = ?"] = Origin.LIVE if self.live else None
         given = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join(given) or "true", *given.values()
 

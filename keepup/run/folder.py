@@ -107,6 +107,16 @@ class Run:
                     ) from None
             yield
 
+    def is_in_use(self) -> bool:
+        """Whether a trainer is at work. Its mark is no lock of a role, which a look would take."""
+        try:
+            with self.lock("at-work"):
+                return False
+        except RunError:
+            return True
+        except OSError:  # a folder that can only be read
+            return False
+
     @contextmanager
     def log(self, *, patient: bool = True) -> Iterator[Log]:
         log: Log

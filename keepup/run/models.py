@@ -126,6 +126,7 @@ class Materials:
             return placed_base(run, name) if run.folder_of(name).exists() else None
 
         with (
+            run.lock("at-work", wait=True),
             run.interpreter(log, may_copy=False) as interpreter,
             closing(Derived(run.key_file)) as key_file,
         ):

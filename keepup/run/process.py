@@ -32,7 +32,7 @@ def guarded(level: int = logging.INFO, on_sigterm: int = 0) -> Iterator[None]:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.umask(0o077)  # nearly all that we write holds someone's sentences
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)  # we tell libraries' news
-    for package in ("keepup", "consumers", "streams"):
+    for package in ("keepup", "consumers", "streams", "trainer"):
         logger = logging.getLogger(package)
         logger.handlers = [_Stderr()]
         logger.setLevel(level)

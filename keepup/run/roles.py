@@ -4,6 +4,7 @@ All but the producer run until they are stopped.
 """
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -63,7 +64,8 @@ def cut(runs: Sequence[Run], metrics_port: int | None = None) -> None:
         for run, cutter in zip(runs, cutters, strict=True):
             run.remember(cutter.log)
             logger.info("cutting %s from position %d", run.stream, cutter.position)
-        if isinstance(first.log, KafkaLog) and len(runs) == 1:  # a Faust app takes its process
+        # A Faust app takes a whole process, and Faust is installed only on Linux.
+        if isinstance(first.log, KafkaLog) and len(runs) == 1 and sys.platform == "linux":
             from streams import faust_app
 
             faust_app.run(first, first.log)

@@ -1,26 +1,41 @@
 """Choosing a device and a precision, and keeping a CPU's memory in hand."""
 
 import ctypes
+import logging
 import os
 import platform
+from functools import cache
 
 import torch
 
 from trainer.errors import ModelError
 from trainer.settings import Precision
 
+logger = logging.getLogger(__name__)
 TOO_SMALL = "device: out of memory on a single sentence; free some, or --set device=cpu"
 
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() and _has_kernels() else "cpu"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ModelError(f"device: there is no {name} on this machine; use auto or cpu")
     # cuDNN's attention compiles a kernel for each new shape, and every batch has another.
     torch.backends.cuda.enable_cudnn_sdp(False)
     return device
+
+
+@cache
+def _has_kernels() -> bool:
+    """A torch that was not built for this GPU, such as a V100, finds it but can't use it."""
+    try:
+        return bool((torch.ones(1, device="cuda") + 1).item())
+    except RuntimeError as error:
+        logger.warning(
+            "using the CPU, since torch can't use this GPU: %s", str(error).split("\n")[0]
+        )
+        return False
 
 
 def uses_bf16(device: torch.device, precision: Precision) -> bool:

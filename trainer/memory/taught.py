@@ -67,9 +67,11 @@ class TaughtTerms:
         shared = _stems(live[0].target) & _stems(live[1].target) - said
         new = frozenset(stem for stem in shared if sum(stem in each for each in others) <= STRAYS)
         found: list[Sentence] = []
-        for at, use in enumerate(live):
+        unknown = 0  # uses for which the model must be asked what was shown, which takes time
+        for use in live:
+            unknown += not use.pair.shown
             # Later uses may only have confirmed it, once it was served.
-            if (new := new & _stems(use.target)) and (at < 2 or use.pair.shown):
+            if (new := new & _stems(use.target)) and (use.pair.shown or unknown <= 2):
                 found += [use] * bool(new - self._shown(use))
             if len(found) == 2:
                 return tuple(found), new - self._shown(found[0]) - self._shown(found[1])

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-import pyonmttok
 import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
+
+from trainer.errors import ModelError
 
 NO_BREAK_SPACES = "\u00a0\u202f"
 
@@ -67,6 +68,12 @@ class _SentencePiece:
 
 class _OpenNmt:
     def __init__(self, model: bytes, subword_type: str, options: dict[str, Any]) -> None:
+        try:
+            import pyonmttok
+        except ImportError as error:  # it has no build for every system and Python
+            raise ModelError(
+                "this model's tokeniser needs pyonmttok, on Linux with Python 3.12"
+            ) from error
         with tempfile.TemporaryDirectory() as folder:  # it reads models only from files
             path = Path(folder, "model")
             path.write_bytes(model)

@@ -8,6 +8,9 @@ const DECISION_MARKS = {
   deferred: ["circle-open", "○"],
   rolled_back: ["triangle-left", "◀"],
   retracted: ["diamond", "◆"],
+  unlearned: ["diamond-open", "◇"],
+  rebased: ["square", "■"],
+  reconfigured: ["square-open", "□"],
 };
 const AXES = {
   Time: { type: "date", nticks: 5 },
@@ -40,12 +43,14 @@ function frame(x, rows) {
     paper_bgcolor: css("card"),
     plot_bgcolor: css("card"),
     showlegend: false,
+    uirevision: x, // a zoom outlasts new results
     bargap: rows.length < 6 ? 0.6 : 0.2,
     hovermode: "x unified",
     hoverdistance: 8,
     hoverlabel: { bgcolor: css("card"), bordercolor: css("line"), font: { color: css("ink") } },
     xaxis: {
       ...axis,
+      fixedrange: matchMedia("(pointer: coarse)").matches, // dragging zooms, but a finger scrolls
       showgrid: false,
       linecolor: css("line"),
       title: { text: x === "Time" ? "Stream time, UTC" : x, standoff: 6, font: { size: 11 } },
@@ -142,6 +147,7 @@ function chart(panel, { axis, colours, decisions }) {
     Object.assign(figure.data[1], { fill: "tonexty", fillcolor: `${css("blue")}22` });
   }
   const [only, second] = new Set(column(panel.rows, x));
+  if (x === "Sentences learned" && second === undefined) figure.layout.xaxis.tickvals = [only];
   if (!(x in AXES) && only > 0 && second === undefined) {
     figure.layout.xaxis.range = [0, Math.max(only * 1.15, only + 1)]; // or Plotly spans one unit
     if (panel.kind === "bars") figure.data.forEach((bars) => (bars.width = only / 10));

@@ -3,7 +3,9 @@
 
 const ASK_EVERY = 2000; // milliseconds
 const find = (selector) => document.querySelector(selector);
-const view = { results: null, tab: null, layout: "", cards: [] };
+const ANSWER_WITHIN = 10000;
+const QUIET = 120; // seconds without a word from the recorder, after which the page is not live
+const view = { results: null, tab: decodeURIComponent(location.hash.slice(1)), tabs: "", elements: new Map() };
 
 function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
@@ -21,6 +23,8 @@ function stat(panel) {
     const margins = values.map((value) => (lowest === null ? highest - value : value - lowest));
     tone = margins.every((m) => m > 0) ? "good" : margins.every((m) => m < 0) ? "bad" : "";
   }
+  if (panel.signed && values[0] < 0 && tone !== "bad") tone = ""; // a loss is never green
+  if (view.undone && panel.signed) tone = "";
   const caption = values.includes(null)
     ? panel.lacking
     : panel.caption.replace(/{(\w+)}/g, (_, name) => written(row[name], style));
@@ -34,10 +38,16 @@ function table({ rows }) {
     const kind = !isText ? "number" : values.some((value) => value.length > 40) ? "long" : "";
     return { name, kind, whole: name.endsWith("%") || values.every(Number.isInteger) };
   });
-  const cells = (row) => columns.map((c) => make("td", c.kind, written(row[c.name], c)));
+  const cells = (row) =>
+    columns.map((c) => {
+      const cell = make("td", c.kind, written(row[c.name], c));
+      cell.dataset.label = c.name; // a narrow screen shows it beside the value
+      return cell;
+    });
   const head = make("tr", "", ...columns.map((c) => make("th", c.kind, c.name)));
   const body = rows.map((row) => make("tr", "", ...cells(row)));
-  return [make("div", "scroll", make("table", "", head, ...body))];
+  const scroll = Object.assign(make("div", "scroll", make("table", "", head, ...body)), { tabIndex: 0 });
+  return [scroll];
 }
 
 function sentences({ rows, marks }) {
@@ -67,7 +77,7 @@ function keyEntry({ name, sign, colour }) {
 function plot(card, { data, layout, key }) {
   if (!card.querySelector(".plot")) card.append(make("div", "key"), make("div", "plot"));
   card.querySelector(".key").replaceChildren(...key.map(keyEntry));
-  Plotly.react(card.querySelector(".plot"), data, layout, { displayModeBar: false, responsive: true });
+  Plotly.react(card.querySelector(".plot"), data, layout, { displayModeBar: false, responsive: true, showTips: false });
 }
 
 function newCard(panel) {
@@ -75,12 +85,22 @@ function newCard(panel) {
   card.style.setProperty("--width", panel.width);
   if (panel.kind === "stat") card.title = panel.note;
   else card.append(make("p", "note", panel.note));
+  if (panel.title === "Terms") {
+    const search = Object.assign(make("input", ""), { type: "search", placeholder: "Search", ariaLabel: "Search the terms" });
+    search.oninput = () => filter(card);
+    card.append(search);
+  }
   return card;
+}
+
+function filter(card) {
+  const wanted = card.querySelector("input")?.value.toLowerCase() ?? "";
+  for (const row of card.querySelectorAll("tr:has(td)")) row.hidden = !row.textContent.toLowerCase().includes(wanted);
 }
 
 function fill(card, panel, context) {
   const figure = { lines: chart, bars: chart, bubbles, heat, boxes }[panel.kind];
-  const content = JSON.stringify([panel.rows, figure && context]);
+  const content = JSON.stringify([panel.rows, view.undone, figure && context]);
   if (card.content === content) return;
   card.content = content;
   if (figure) return plot(card, figure(panel, context));
@@ -88,6 +108,7 @@ function fill(card, panel, context) {
   card.querySelector(".body")?.remove();
   card.append(make("div", "body", ...{ stat, table, sentences }[panel.kind](panel)));
   card.querySelector(".scroll")?.scrollTo(0, scrolled);
+  filter(card);
 }
 
 function hasContent({ kind, rows, series }) {
@@ -95,20 +116,31 @@ function hasContent({ kind, rows, series }) {
   return kind === "stat" || rows.some(drawn);
 }
 
-// Cards are made anew only when one comes or goes, so that reading is not disturbed.
+// Only what comes or goes is touched, so the browser keeps the reader's place and focus.
 function arrange(sections) {
-  const layout = JSON.stringify(sections.map(({ panels }) => column(panels, "title")));
-  if (layout === view.layout) return;
-  document.querySelectorAll(".plot").forEach((element) => Plotly.purge(element));
-  const groups = sections.map(({ panels }) => panels.map(newCard));
-  const section = ({ title, panels }, index) => {
-    const heading = make("div", "heading", make("h2", "", title));
-    if (panels.some(({ x }) => x === "Sentences")) heading.append(make("div", "key"));
-    heading.hidden = panels[0].kind === "stat";
-    return make("section", "", heading, make("div", "cards", ...groups[index]));
+  const before = view.elements;
+  const elements = (view.elements = new Map());
+  const once = (key, create) => elements.set(key, before.get(key) ?? create()).get(key);
+  const place = (parent, children) => {
+    for (const child of [...parent.children]) if (!children.includes(child)) child.remove();
+    children.forEach((child, at) => parent.children[at] !== child && parent.insertBefore(child, parent.children[at]));
   };
-  find("main").replaceChildren(...sections.map(section));
-  Object.assign(view, { layout, cards: groups.flat() });
+  const groups = sections.map(({ title, panels }) =>
+    panels.map((panel) => once(`${title}/${panel.title}/${panel.kind}`, () => newCard(panel))),
+  );
+  const section = ({ title, panels }, index) => {
+    const element = once(title, () => make("section", "", make("div", "heading", make("h2", "", title)), make("div", "cards")));
+    const [heading, cards] = element.children;
+    if (panels.some(({ x }) => x === "Sentences") && !heading.children[1]) heading.append(make("div", "key"));
+    heading.hidden = panels[0].kind === "stat";
+    place(cards, groups[index]);
+    return element;
+  };
+  place(find("main"), sections.map(section));
+  for (const [key, element] of before) {
+    if (!elements.has(key)) element.querySelectorAll(".plot").forEach((each) => Plotly.purge(each));
+  }
+  return groups.flat();
 }
 
 function tell(notices) {
@@ -118,34 +150,64 @@ function tell(notices) {
 }
 
 function showTabs(pages, page) {
-  const tab = ({ name }, index) => {
-    const button = make("button", "", name);
-    button.setAttribute("aria-current", pages[index] === page);
-    button.onclick = () => draw({ tab: index });
-    return button;
+  const names = pages.length > 1 ? column(pages, "name") : [];
+  const tab = (name) => {
+    const onclick = () => {
+      history.replaceState(null, "", `#${encodeURIComponent(name)}`);
+      draw({ tab: name });
+    };
+    return Object.assign(make("button", "", name), { onclick });
   };
-  find("#tabs").replaceChildren(...(pages.length > 1 ? pages.map(tab) : []));
+  if (view.tabs !== JSON.stringify(names)) find("#tabs").replaceChildren(...names.map(tab));
+  view.tabs = JSON.stringify(names);
+  [...find("#tabs").children].forEach((button, at) => button.setAttribute("aria-current", pages[at] === page));
+}
+
+// The last return to earlier weights, if no stage has been promoted since.
+function undone({ decisions = [] }) {
+  const last = decisions.find(({ Decision }) => ["rolled_back", "promoted"].includes(Decision));
+  if (last?.Decision !== "rolled_back") return null;
+  const summary = `Version ${last.Version} serves again. The gains below are those of the whole history, and include what was set aside.`;
+  return { title: "Rolled back", summary };
+}
+
+function troubles(run) {
+  return [...(run.alerts ?? []), undone(run)].filter(Boolean);
+}
+
+function sideBySide(runs, comparison) {
+  const alerts = runs.flatMap((run) => troubles(run).map((each) => ({ ...each, title: `${run.name}: ${each.title}` })));
+  const differ = new Set(column(runs, "text")).size > 1;
+  const caution = { summary: "These runs were scored on different texts, so their scores can't be compared.", tone: "" };
+  const verdict = runs.map((run) => `${run.name}: ${run.verdict}`).join("\n");
+  const recorder = Math.min(...column(runs, "recorder"));
+  return { name: "Side by side", sections: [comparison], alerts, notes: differ ? [caution] : [], verdict, recorder };
 }
 
 function draw(change = {}) {
   const { results, tab } = Object.assign(view, change);
   if (!results) return;
   const { runs, comparison, colours, ended, made } = results;
-  const together = comparison ? [{ name: "Side by side", sections: [comparison] }] : [];
-  const pages = [...together, ...runs];
-  const page = pages[tab ?? 0];
+  const pages = [...(comparison ? [sideBySide(runs, comparison)] : []), ...runs];
+  const page = pages.find(({ name }) => name === tab) ?? pages[0];
   if (!page) return tell([{ summary: ended || "Waiting for the first results.", tone: "" }]);
-  const { name, pair, alerts = [], decisions = [], signatures = {} } = page;
+  const { name, pair, decisions = [], signatures = {}, notes = [], verdict } = page;
   document.title = `${name} · keepup`;
   find("#name").textContent = pair ? `${name} · ${pair}` : name;
   showTabs(pages, page);
   if (made || ended) state(made ? `Report of ${made}` : "Ended");
+  else if (page.running === false || page.recorder > QUIET) state("Not running. These are its last results");
   else state(`Live${lastHeard(page.silence)}`, "live");
-  tell([...(ended ? [{ summary: ended, tone: "" }] : []), ...alerts]);
+  const wrong = troubles(page);
+  const health = wrong.length ? "Something needs attention." : "Nothing is wrong.";
+  find("#verdict").textContent = verdict ? `${verdict} ${health}` : "";
+  view.undone = Boolean(undone(page));
+  const waiting = page.scored === 0 ? [{ summary: "The first sentences are still to be scored.", tone: "" }] : [];
+  tell([...(ended ? [{ summary: ended, tone: "" }] : []), ...waiting, ...wrong, ...notes]);
   const sections = page.sections
     .map(({ title, panels }) => ({ title, panels: panels.filter(hasContent) }))
     .filter(({ panels }) => panels.length);
-  arrange(sections);
+  const cards = arrange(sections);
   find(".heading .key")?.replaceChildren(...decisionKey(decisions, colours).map(keyEntry));
   const context = {
     axis: find("#axis").value,
@@ -153,7 +215,7 @@ function draw(change = {}) {
     theme: document.documentElement.className,
     decisions,
   };
-  sections.flatMap(({ panels }) => panels).forEach((p, index) => fill(view.cards[index], p, context));
+  sections.flatMap(({ panels }) => panels).forEach((p, index) => fill(cards[index], p, context));
   const signed = Object.entries(signatures).map(([metric, text]) => make("p", "", `${metric}: ${text}`));
   find("footer").replaceChildren(...signed);
 }
@@ -170,7 +232,7 @@ function lastHeard(seconds) {
 
 async function ask(source) {
   try {
-    const response = await fetch(source);
+    const response = await fetch(source, { signal: AbortSignal.timeout(ANSWER_WITHIN) });
     if (!response.ok) return { trouble: `keepup answered with status ${response.status}.` };
     return await response.json();
   } catch {
@@ -180,14 +242,13 @@ async function ask(source) {
 
 async function follow(source) {
   while (!view.results?.ended) {
-    if (!document.hidden || !view.results) {
-      const results = await ask(source);
-      if (results.trouble) {
-        tell([{ title: "Not up to date", summary: results.trouble }]);
-        state("Not connected");
-      } else {
-        draw({ results });
-      }
+    const results = await ask(source);
+    if (results.trouble) {
+      tell([{ title: "Not up to date", summary: results.trouble }]);
+      state("Not connected");
+    } else {
+      if (results.numbers) find("a[download]").href = results.numbers; // the server is about to go
+      draw({ results });
     }
     await new Promise((resolve) => setTimeout(resolve, ASK_EVERY));
   }
@@ -200,9 +261,15 @@ function setTheme(dark) {
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.onchange = () => setTheme(prefersDark.matches);
-find("#theme").onclick = () => setTheme(!document.documentElement.classList.contains("dark"));
+find("#theme").onclick = () => {
+  const dark = !document.documentElement.classList.contains("dark");
+  localStorage.theme = dark ? "dark" : "light";
+  setTheme(dark);
+};
+// Plotly draws at a fixed size, which a printed page does not have.
+matchMedia("print").onchange = () => document.querySelectorAll(".plot").forEach((each) => Plotly.relayout(each, { autosize: true }));
 find("#axis").onchange = () => draw();
-setTheme(prefersDark.matches);
+setTheme(localStorage.theme ? localStorage.theme === "dark" : prefersDark.matches);
 if (document.body.dataset.source) {
   follow(document.body.dataset.source);
 } else {

@@ -24,14 +24,19 @@ def document(runs: Sequence[Run]) -> answers.Document:
     """Runs are named by as much of their paths as tells them apart."""
     folders = [run.folder.resolve() for run in runs]
     shared = os.path.commonpath([folder.parent for folder in folders])
-    names = (str(folder.relative_to(shared)) for folder in folders)
-    return answers.document({name: run.results for name, run in zip(names, runs, strict=True)})
+    names = [str(folder.relative_to(shared)) for folder in folders]
+    named = dict(zip(names, runs, strict=True))
+    results = answers.document({name: run.results for name, run in named.items()})
+    for shown in results["runs"]:  # on Kafka its roles may be elsewhere
+        run = named[shown["name"]]
+        shown["running"] = None if run.settings.kafka else run.is_in_use()
+    return results
 
 
 class Page:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
-        self._lock, self._last_words_read = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
         self._answer, self._ending = "", ""
         self._asked, self._fresh_until = -math.inf, -math.inf
 
@@ -42,23 +47,25 @@ class Page:
             raise HTTPException(503, str(error)) from error
 
     def end(self, last_words: str) -> None:
-        """If a browser is watching, waits a moment for it to fetch the final results."""
+        """If a browser is watching, waits until each of its tabs has had time to ask again."""
         with self._lock:
             self._ending, self._fresh_until = last_words, -math.inf
         if time.monotonic() - self._asked < 2 * ASKS_EVERY:
-            self._last_words_read.wait(2 * ASKS_EVERY)
+            self.data()
+            time.sleep(2 * ASKS_EVERY)
 
     def data(self) -> str:
         with self._lock:
             self._asked, spent = time.monotonic(), time.thread_time()
             if self._asked >= self._fresh_until:
                 try:
-                    self._answer = json.dumps(document(self.runs) | {"ended": self._ending})
+                    results = document(self.runs) | {"ended": self._ending}
+                    if self._ending:
+                        results["numbers"] = report.numbers_address(results)
+                    self._answer = json.dumps(results)
                     self._fresh_until = self._asked + (time.thread_time() - spent) / ANSWERING_SHARE
                 except RunError as error:
                     self._answer = json.dumps({"trouble": str(error)})
-            if self._ending:
-                self._last_words_read.set()
             return self._answer
 
 

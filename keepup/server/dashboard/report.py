@@ -23,8 +23,11 @@ def write(results: answers.Document, page: Path) -> Path:
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise RunError(f"--out {page}: name an .html file")
     numbers = page.with_suffix(".csv")
-    if numbers.exists() and not report.holds_numbers(numbers):
-        raise RunError(f"{numbers} is no earlier report's, and would be lost; choose another --out")
+    for file, is_ours in (page, report.is_page), (numbers, report.holds_numbers):
+        if file.exists() and not is_ours(file):
+            raise RunError(
+                f"{file} is no earlier report's, and would be lost; choose another --out"
+            )
     results = results | {"colours": answers.COLOURS, "made": f"{now():%Y-%m-%d %H:%M} UTC"}
     contents = {page: report.standalone_page(results).encode(), numbers: report.numbers(results)}
     for file, content in contents.items():

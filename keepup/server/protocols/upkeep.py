@@ -39,6 +39,8 @@ class _Dated(Asked):
 
 class Find(_Dated):
     text: MaybeEmpty | None = None
+    live: bool = False
+    """Only what was sent as an edit, and nothing imported or replayed."""
     skip: int = Field(0, ge=0, le=1 << 40)
     limit: int = Field(50, ge=1, le=MOST_TEXTS)
 
@@ -85,7 +87,7 @@ def router(streams: Streams) -> APIRouter:
     async def find(request: Request) -> dict[str, list[Row]]:
         """The pairs that count, newest first."""
         service, asked = await read(streams, request, "translator", Find)
-        search = Search(asked.text, asked.author or None, asked.since, asked.until)
+        search = Search(asked.text, asked.author or None, asked.since, asked.until, asked.live)
 
         def found(log: Log, interpreter: Interpreter) -> list[Row]:
             pairs = search.pairs(interpreter.served(service.run.progress().position), True)

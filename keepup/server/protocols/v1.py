@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
 from keepup.run.access_keys import Role
+from keepup.server import sign_in
 from keepup.server.callers import caller
 from keepup.server.edits import Edit
 from keepup.server.fields import SOME, MaybeEmpty, Texts
@@ -94,6 +95,7 @@ class Access(BaseModel):
 
 class Me(BaseModel):
     name: str | None
+    signed_in: bool
     streams: list[Access]
 
 
@@ -128,7 +130,7 @@ def router(streams: Streams) -> APIRouter:
             Access(stream=each.name, pair="-".join(each.pair), role=who.roles[each.name])
             for each in streams.open_to(request)
         ]
-        return Me(name=who.name, streams=own)
+        return Me(name=who.name, signed_in=bool(sign_in.cookie(request)), streams=own)
 
     @routes.get("/health", openapi_extra=takes_query())
     async def health(request: Request, response: Response) -> Health:
