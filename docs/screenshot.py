@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from playwright.sync_api import sync_playwright
 
 from keepup.run.folder import Run
-from keepup.server.dashboard.page import PATH, router
+from keepup.server.dashboard.page import PATH, Page, router
 from keepup.server.listen import listening
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -23,7 +23,7 @@ parser.add_argument("--theme", choices=("light", "dark"), default="light")
 options = parser.parse_args()
 
 run, app = Run(options.run, {}, must_exist=True), FastAPI()
-app.include_router(router(run))
+app.include_router(router(lambda _: Page([run])))
 with listening(app, run.settings.web, 0) as address, sync_playwright() as playwright:
     browser = playwright.chromium.launch(
         executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
