@@ -175,7 +175,7 @@ HEADLINE = [
         series=("Waiting",),
         width=3,
         healthy=(None, MOST_LAG),
-        caption="sentences waiting; {Open} newer records",
+        caption="waiting; saved and not yet due: {Open}",
     ),
 ]
 _WEEKS = f"""SELECT week(last_time) AS "Week", CAST(sum(segments) AS bigint) AS "Sentences",

@@ -53,7 +53,7 @@ class SqliteLog:
     def poll(self, topic: Topic, start: int, timeout: float = 0) -> list[Record]:
         deadline = time.monotonic() + timeout
         while not (found := self._page(topic, start, start + PAGE)) and time.monotonic() < deadline:
-            time.sleep(0.02)
+            time.sleep(0.1)
         return found
 
     def scan(self, topic: Topic, start: int, end: int) -> Iterator[Record]:

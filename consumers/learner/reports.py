@@ -18,7 +18,7 @@ from streams.evaluations import (
 )
 from streams.interpreter import EXCERPT
 from trainer.learner import Result
-from trainer.metrics.scoring import Counts, Scorer, edits, total
+from trainer.metrics.scoring import FOUR_GRAMS, Counts, Scorer, edits, total
 from trainer.text.checks import figure_errors
 from trainer.text.words import words
 
@@ -31,7 +31,10 @@ def compare(scorer: Scorer, tally: Tally) -> Comparison:
     ours, frozen = scorer.scores(tally.counts), scorer.scores(tally.baseline_counts)
     baseline = {f"baseline_{name}": value for name, value in frozen.items()}
     gain = ours["bleu"] - frozen["bleu"]
-    return Comparison(segments=tally.segments, gain=gain, **ours, **baseline)
+    scores = Comparison(segments=tally.segments, gain=gain, **ours, **baseline)
+    if not (tally.counts[FOUR_GRAMS] or tally.baseline_counts[FOUR_GRAMS]):
+        scores.bleu = scores.baseline_bleu = scores.gain = None  # even perfect outputs would get 0
+    return scores
 
 
 def score(

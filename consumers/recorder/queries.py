@@ -59,6 +59,12 @@ class Results:
         rows = self._rows(query.order_by(segments.c.position))
         return (row for row in rows if listed(row["id"], row.pop("position")))
 
+    def edits(self) -> Iterator[Row]:
+        """For each position: its words, and TER's edits from each output to the final text."""
+        names = "position", "ter_reference_length", "ter_edits", "baseline_ter_edits"
+        query = select(*segments.c[names]).where(segments.c.stream == self.stream)
+        return self._rows(query.where(~segments.c.superseded))
+
     def test_outputs(self, name: str, version: int | None = None) -> Iterator[Row]:
         """One row for each line of the set, by the last version tested unless another is named."""
         table, frozen = test_outputs, test_outputs.alias()

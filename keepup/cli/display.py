@@ -82,16 +82,14 @@ def print_status(run: Run, status: dict[str, Any]) -> None:
         column.justify = "right"
     for name, row in rows.items():
         if row["segments"]:
-            cells = [
-                f"{row[f'{of}{m}']:.2f}"
-                for m in ("bleu", "chrf", "ter")
-                for of in ("", "baseline_")
-            ]
-            table.add_row(
-                name, f"{row['segments']:,}", *cells[:2], f"{row['gain']:+.2f}", *cells[2:]
-            )
+            scores = (row[f"{of}{m}"] for m in ("bleu", "chrf", "ter") for of in ("", "baseline_"))
+            cells = ["–" if score is None else f"{score:.2f}" for score in scores]
+            gain = "–" if row["gain"] is None else f"{row['gain']:+.2f}"
+            table.add_row(name, f"{row['segments']:,}", *cells[:2], gain, *cells[2:])
     if table.rows:
         out.print(table)
+    if any(row["segments"] and row["bleu"] is None for row in rows.values()):
+        out.print("BLEU needs an output of four words or more; go by chrF")
     if status["terms"]:
         out.print(_terms_table(status["terms"]))
     elif (second := status["second_uses"])["words"]:
@@ -133,8 +131,8 @@ def print_history(run: Run, rows: list[dict[str, Any]]) -> None:
     out = console()
     for row in rows:
         what = f"stage {row['stage']}  version {row['version']}  {row['kind'].replace('_', ' ')}"
-        what += f" by {row['by']}" if row["by"] else ""
-        out.print(f"{row['time']:%Y-%m-%d %H:%M}  {what}: {row['reason']}", soft_wrap=True)
+        by = f" (by {row['by']})" if row["by"] else ""
+        out.print(f"{row['time']:%Y-%m-%d %H:%M}  {what}: {row['reason']}{by}", soft_wrap=True)
     out.print(f"Kept versions: {', '.join(map(str, run.checkpoints.versions()))}")
 
 

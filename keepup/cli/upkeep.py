@@ -103,6 +103,7 @@ def erase(
     folder: o.Folder,
     ids: Ids = None,
     yes: Yes = False,
+    db: o.Db = None,
     config: o.Config = None,
     assignments: o.Set = None,
 ) -> None:

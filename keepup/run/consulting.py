@@ -32,7 +32,10 @@ class Follower:
         theirs = self._theirs
         theirs.catch_up(self._its_log)
         reached = json.loads(self._file.read_bytes()) if self._file.exists() else {}
-        start, view = reached.get(self._its_log.identity, 0), theirs.view()
+        self._ours.catch_up(self._log)
+        # A roll-back here sets copies aside too, so then all are looked at again.
+        name, view = f"{self._its_log.identity} {len(self._ours.rollbacks(0))}", theirs.view()
+        start = reached.get(name, 0)
         if start == view.position:
             return
         first = 0 if theirs.rollbacks(start) else theirs.count(start)
@@ -40,11 +43,11 @@ class Follower:
             # With the earlier wordings of each, which it may have taken the place of.
             ids = "id IN (SELECT id FROM pairs WHERE ordinal >= ? AND ordinal < ?)"
             self._follow(theirs.ever(ids, page, page + PAGE), view)
-        for name in {pair.id for pair in theirs.retracted(start)}:
-            self._follow(theirs.ever("id = ?", name), view)
+        for gone in {pair.id for pair in theirs.retracted(start)}:
+            self._follow(theirs.ever("id = ?", gone), view)
         self._erase(theirs.retracted(start, erase=True))
         with written_aside(self._file) as aside:
-            aside.write_text(json.dumps(reached | {self._its_log.identity: view.position}))
+            aside.write_text(json.dumps(reached | {name: view.position}))
 
     def _follow(self, pairs: list[Pair], view: View) -> None:
         self._ours.catch_up(self._log)
@@ -62,7 +65,7 @@ class Follower:
 
     def _erase(self, pairs: list[Pair]) -> None:
         self._ours.catch_up(self._log)
-        ids = [name for name in map(self._id, pairs) if self._ours.ever("id = ?", name)]
+        ids = [n for n in map(self._id, pairs) if self._ours.ever("id = ? AND source != ''", n)]
         if ids:
             plan = retracting.plan(self._run, self._ours, ids, Search(), erase=True)
             plan.send(self._run, self._log, self._ours, self._name)

@@ -81,7 +81,7 @@ def train(runs: Sequence[Run], metrics_port: int | None = None) -> None:
         stages, busy = progress.stages, trainer.step(timeout)
         if progress.stages > stages:
             message = "stage %d: %d sentences learned, gain %+.2f BLEU so far"
-            logger.info(message, progress.stages, progress.learned, progress.scores.gain)
+            logger.info(message, progress.stages, progress.learned, progress.scores.gain or 0)
         return busy
 
     with ExitStack() as stack:

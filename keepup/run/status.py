@@ -1,5 +1,6 @@
 """Where a run stands."""
 
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from keepup.run.folder import Run
 from streams.errors import StreamError
 from streams.evaluations import Progress
 from streams.interpreter import Interpreter
+from streams.segments import Origin
 
 
 def segments_in(interpreter: Interpreter, progress: Progress) -> int:
@@ -50,6 +52,17 @@ def history(run: Run) -> list[dict[str, Any]]:
     with suppress(StreamError), run.log(patient=False) as log, run.interpreter(log) as interpreter:
         names = interpreter.signatures()  # the rest stands without the broker
     return [row | {"by": names.get(row["position"] - 1)} for row in decisions]
+
+
+def by_author(run: Run, interpreter: Interpreter) -> list[dict[str, Any]]:
+    """The words that each was spared. Authors are only in the log, out of a dashboard's reach."""
+    scored = f"SELECT position, author FROM pairs WHERE author != '' AND origin < {Origin.QUEUED}"
+    authors, sums = dict(interpreter.db.rows(scored)), defaultdict[str, Counter[str]](Counter)
+    for row in run.results.edits():
+        if author := authors.get(row["position"]):
+            saved = row["baseline_ter_edits"] - row["ter_edits"]
+            sums[author].update(sentences=1, words=row["ter_reference_length"], words_saved=saved)
+    return [{"author": author, **sums[author]} for author in sorted(sums)]
 
 
 def _disk_use(folder: Path) -> int:

@@ -17,6 +17,11 @@ from producers.text import UTF_8, text_file
 LARGEST = 50 << 20  # bytes of a document, once unpacked
 _TAG = re.compile(r'(</?g\d+>|<(?:x|br) id="\d+"/>)')
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# Trados writes Word's control characters as references that XML bans. They must stay, so they
+# pass the parser as private characters.
+_CONTROL, _ASIDE = re.compile(rb"(?i)&#x0*(1[\da-f]|[1-8bcef]);"), 0x10FF00
+_SET_ASIDE = re.compile(b"\xf4\x8f\xbc[\x81-\x9f]")
+_AS_READ = {_ASIDE + code: {0x1E: "-", 0x1F: ""}.get(code, " ") for code in range(0x20)}
 
 
 class Piece(NamedTuple):
@@ -49,7 +54,7 @@ class Tagged:
     _pairs: int = 0
 
     def add(self, text: str | None) -> None:
-        self.text += escape(text or "")
+        self.text += escape((text or "").translate(_AS_READ))
 
     def place(self, payload: Any, breaks: bool = False) -> None:
         """Numbered as the memory's placeholders are, so that a repeat is found."""
@@ -103,6 +108,7 @@ def as_unicode(text: str, encoding: str) -> bytes:
 
 def parse_xml(path: Path | str, content: bytes) -> Element:
     wide = b"\0" in content[:4]
+    content = _CONTROL.sub(lambda ref: b"&#%d;" % (_ASIDE + int(ref[1], 16)), content)
     parser = etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True)
     try:
         root = etree.fromstring(content if wide else mended(content.lstrip()), parser)
@@ -120,5 +126,6 @@ def written_xml(root: Element, original: bytes) -> bytes:
     content = (
         start.replace(b"\r", b"") + etree.tostring(root.getroottree(), encoding="unicode").encode()
     )
+    content = _SET_ASIDE.sub(lambda own: b"&#x%X;" % (ord(own[0].decode()) - _ASIDE), content)
     mark = b"\xef\xbb\xbf" * original.startswith(b"\xef\xbb\xbf")
     return mark + (content.replace(b"\n", b"\r\n") if b"\r\n" in original[:500] else content)

@@ -57,7 +57,7 @@ def check_text_stays_text(page):
     bleu = card(page, "BLEU")
     bleu.scroll_into_view_if_needed()
     bleu.locator(".subplot.xy2 .point").last.hover(force=True)
-    expect(bleu.locator(".hoverlayer")).to_contain_text("retracted: </script><script>")
+    expect(bleu.locator(".hoverlayer")).to_contain_text("reconfigured: </script><script>")
     assert page.evaluate("[window.broken, document.images.length]") == [None, 0]
 
 

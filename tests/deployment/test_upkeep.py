@@ -37,7 +37,7 @@ def test_an_erasure_that_is_killed_leaves_no_trace_and_loses_nothing_else(
     after = status(run, *db)
     assert (after["pairs"], after["scores"]) == (60, before["scores"])
 
-    keepup("backup", "--run", run, "--out", copy := tmp_path / "copy", *db)
+    keepup("backup", "--run", run, "--out", copy := tmp_path / "copy")
     assert result(copy) == result(run, *db)
     shutil.rmtree(copy / "checkpoints")
     keepup("replay", "--run", copy)

@@ -48,7 +48,7 @@ def test_a_run_and_its_exports_are_private(learned, tmp_path):
     keepup("export", "--run", learned, "--tmx", tmp_path / "a.tmx")
     files = [learned, *learned.rglob("*"), tmp_path / "a.tmx"]
     assert [file for file in files if file.stat().st_mode & 0o077] == []
-    assert status(learned)["disk_bytes"] > (learned / "log.sqlite").stat().st_size
+    assert "MB on disk" in keepup("status", "--run", learned)
 
 
 def test_find_by_text_author_and_day(learned):
@@ -76,6 +76,8 @@ def test_an_author_is_unlearned_and_the_others_work_stays(run):
 def test_clean_weights_serve_before_the_trainer_gets_there(run):
     source, target = toy.pairs(150)[-1]
     with app_on(run) as client:
+        a, b = client.get("/v1/authors").json()["authors"]
+        assert (a["sentences"], b["sentences"], b["words"]) == (150, 2, 14) and a["words_saved"] > 0
         assert client.post("/v1/retract", json={"author": "b"}).json()["weights"] == 1
         answer = client.post("/v1/translate", json={"texts": [source]}).json()
         assert (answer["version"], answer["translations"]) == (1, [target])

@@ -91,6 +91,12 @@ def test_xliff_gets_drafts_and_keeps_what_people_did(tmp_path):
     assert documents.pieces_of(out, PAIR) == []
 
 
+def test_a_source_keeps_the_control_characters_that_trados_writes(tmp_path):
+    unit = '<trans-unit id="1"><source>e&#x1E;mail</source></trans-unit>'
+    out = translated(saved(tmp_path / "a.sdlxliff", XLIFF.format(unit))).read_text()
+    assert "<source>e&#x1E;mail</source>" in out and ">E-MAIL</target>" in out
+
+
 @pytest.mark.parametrize(
     "typed", ["x", "</g1>x<g1><g1>y", '<g2>x<g1></g2><x id="1"/><x id="1"/><b>']
 )

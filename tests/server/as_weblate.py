@@ -37,8 +37,8 @@ for kind in LibreTranslateTranslation, ModernMTTranslation:
 # A unit in a project with a glossary, which Weblate would read from its database.
 project = SimpleNamespace(project=SimpleNamespace(id=1))
 unit = SimpleNamespace(translation=SimpleNamespace(component=project, log_debug=lambda *_: None))
-for wording in "vert", "orage":  # the second takes the place of the first
-    service.get_glossary_tsv = lambda *_, wording=wording: f"house\t{wording}"
-    (found,) = service.download_translations("en", "fr", "the red house wants work", unit, None)
+for wording in "bilan", "étude":  # the second takes the place of the first
+    service.get_glossary_tsv = lambda *_, wording=wording: f"report\t{wording}"
+    (found,) = service.download_translations("en", "fr", text, unit, None)
 answers |= {"with a glossary": found["text"], "glossaries": len(service.list_glossaries())}
 print(json.dumps(answers))

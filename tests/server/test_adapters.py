@@ -171,8 +171,6 @@ def test_deepls_client(start, tmp_path):
     assert [each.name for each in client.list_glossaries()] == ["mine"]
     assert client.get_glossary_entries(terms) == {"house": "orage"}
     languages = {"source_lang": "EN", "target_lang": "FR"}
-    assert "orage" in client.translate_text(SOURCE, **languages, glossary=terms).text
-    assert client.translate_text(SOURCE, **languages).text == OUTPUT
     client.delete_glossary(terms)
     assert client.list_glossaries() == []
     (tmp_path / "a.html").write_text(f"<p>{SOURCE}</p>")

@@ -111,7 +111,8 @@ def test_json_as_curl_sends_it_and_a_pair_with_regions(client):
 def test_openapi_describes_what_is_taken_and_given(client):
     document = client.get("/openapi.json").json()
     glossary = "/v1/glossary", "/v1/glossary/{source}"
-    assert set(document["paths"]) == {"/v1/translate", "/v1/edits", "/health", *glossary}
+    assert set(document["paths"]) > {"/v1/translate", "/v1/erase", "/v1/keys", "/health", *glossary}
+    assert {path.split("/")[1] for path in document["paths"]} == {"v1", "health"}
     operation = document["paths"]["/v1/edits"]["post"]
     takes = operation["requestBody"]["content"]["application/json"]["schema"]
     body = {"edits": [{"source": "a", "target": "b", "id": "1", "shown": "c"}]}
@@ -131,7 +132,7 @@ def held(monkeypatch):
 
     batches, real = Held(), Moment.answer
 
-    def translate(served, texts):
+    def translate(served, texts, terms):
         batches.append(texts)
         assert batches.release.wait(30)
         return real(served, texts)
@@ -158,7 +159,7 @@ def test_waiting_requests_share_a_batch_and_edits_do_not_wait(client, held):
 def test_a_short_request_does_not_wait_for_a_long_text(client, monkeypatch):
     begun, release, real = threading.Event(), threading.Event(), Moment.answer
 
-    def translate(moment, texts):
+    def translate(moment, texts, terms):
         if texts[0][0] != "vote":
             begun.set()
             assert release.wait(30)
@@ -176,10 +177,10 @@ def test_a_short_request_does_not_wait_for_a_long_text(client, monkeypatch):
 def test_a_text_that_fails_takes_no_other_request_with_it(client, held, monkeypatch):
     holding = Moment.answer
 
-    def translate(moment, texts):
+    def translate(moment, texts, terms):
         if any(text == "poison" for text, *_ in texts):
             raise ValueError("a fault")
-        return holding(moment, texts)
+        return holding(moment, texts, terms)
 
     monkeypatch.setattr(Moment, "answer", translate)
     with ThreadPoolExecutor(4) as pool:

@@ -1,8 +1,12 @@
 """What a translator gets from t5-small over HTTP. The sentences are model-written."""
 
+import json
 import shutil
+import subprocess
 from itertools import count
+from pathlib import Path
 
+import deepl
 import pytest
 
 from keepup.run.folder import Run
@@ -114,3 +118,25 @@ def test_a_glossary_file_is_obeyed_by_translate(served, tmp_path):
 def test_a_translation_goes_on_from_what_was_typed(desk):
     output, _ = details(desk, "The meeting is cancelled.", prefixes=["La renc"])
     assert output.startswith("La rencontre") and "annulée" in output
+
+
+def test_a_deepl_clients_glossary_holds_only_where_it_is_named(desk):
+    client, text = deepl.DeepLClient("any", server_url=desk.address), "The report is long."
+    terms = client.create_glossary("mine", "EN", "FR", {"report": "étude"})
+    for glossary in terms, None:
+        done = client.translate_text(text, source_lang="EN", target_lang="FR", glossary=glossary)
+        assert ("étude" in done.text) == bool(glossary)
+
+
+def test_weblate_saves_its_forms_and_gets_suggestions(served, require, tmp_path):
+    """Its real forms and machinery. It is GPL, and has an environment of its own."""
+    python = Path(__file__).parents[2] / ".services/weblate/bin/python"
+    require(not python.exists() and "Weblate is missing; `.ci/weblate` installs it")
+    with app_on(served[0], token="sesame") as client:
+        asked = client.address, "sesame", "The report by [X14X] is long."
+        command = python, Path(__file__).with_name("as_weblate.py"), *asked
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    answers = json.loads(done.stdout)
+    assert answers["LibreTranslate"] == answers["ModernMT"] == "Le rapport de [X14X] est long."
+    assert "étude" in answers["with a glossary"] and answers["glossaries"] == 1

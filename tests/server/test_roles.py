@@ -36,6 +36,7 @@ ROUTES = {
     "POST /v1/retract": (TRANSLATOR, {"json": {"ids": ["1"], "preview": True}}),
     "POST /v1/erase": (ADMIN, {"json": {"ids": ["1"], "preview": True}}),
     "GET /v1/status": (TRANSLATOR, {}),
+    "GET /v1/authors": (ADMIN, {}),
     "GET /v1/history": (TRANSLATOR, {}),
     "POST /v1/rollback": (ADMIN, {"json": {"to": 1}}),
     "POST /v1/settings": (ADMIN, {"json": {"settings": {"decoding.beam": 2}}}),
@@ -131,7 +132,7 @@ def test_every_route_against_every_role(bureau, folder):
         assert answer.status_code == 404, (route, answer.text)
     for route in OWN.keys() - {"GET /openapi.json"}:
         answer = ask(bureau["stranger"], route, {})
-        assert not re.search('"run"|verglas|petit scrutin', answer.text), route
+        assert not re.search('[:=]"run"|verglas|petit scrutin', answer.text), route
     assert sent(folder) == before
 
 

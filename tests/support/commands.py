@@ -94,7 +94,9 @@ def keepup(*arguments, **options):
 
 
 def status(run, *arguments):
-    return json.loads(keepup("status", "--run", run, "--json", *arguments))
+    found = json.loads(keepup("status", "--run", run, "--json", *arguments))
+    assert found.pop("disk_bytes") > 0  # it varies with SQLite's journals
+    return found
 
 
 def outputs(run, *arguments):

@@ -10,6 +10,8 @@ from sacrebleu import corpus_bleu
 from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 
+from consumers.learner.reports import compare
+from consumers.learner.state import Tally
 from tests.support.oracles import FRENCH
 from trainer.metrics import ter
 from trainer.metrics.scoring import Scorer, total
@@ -78,3 +80,11 @@ def test_volatility_compares_only_the_lines_that_changed():
     expected = corpus_bleu(later[1::2], [earlier[1::2]]).score
     assert Scorer().volatility(earlier, later) == (2, expected)
     assert Scorer().volatility(earlier, earlier) == (0, None)
+
+
+def test_there_is_no_bleu_where_no_output_has_four_words():
+    scorer = Scorer()
+    for text, bleu in ("Page suivante", None), ("Voir la page suivante", pytest.approx(100)):
+        (counts,) = scorer.count_each([(text, text)])
+        scores = compare(scorer, Tally(segments=1, counts=counts, baseline_counts=counts))
+        assert (scores.bleu, scores.chrf) == (bleu, 100)

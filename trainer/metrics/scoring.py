@@ -22,6 +22,7 @@ Counts = list[int]
 Pairs = Sequence[tuple[str, str]]  # each an output and its reference
 # In sacrebleu's order: 10 for BLEU, 18 for chrF, 2 for TER.
 SPANS = {"bleu": slice(0, 10), "chrf": slice(10, 28), "ter": slice(28, 30)}
+FOUR_GRAMS = 9  # the place of their number in the outputs
 NOTHING: Counts = [0] * 30
 AT_ONCE = 100  # pairs; their arrays stay in the processor's cache
 

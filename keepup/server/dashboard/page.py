@@ -16,6 +16,7 @@ from keepup.run.folder import Run
 
 PATH = "/dashboard"
 ASKS_EVERY = 2  # seconds, as page.js has it
+OTHER_TABS = 3  # seconds after one tab has the final results, in which the others ask
 ANSWERING_SHARE = 0.02  # of a core, at most, however many watch: the trainer needs the rest
 _NEVER_KEPT = {"Cache-Control": "no-store"}
 
@@ -36,7 +37,7 @@ def document(runs: Sequence[Run]) -> answers.Document:
 class Page:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
-        self._lock = threading.Lock()
+        self._lock, self._last_words_read = threading.Lock(), threading.Event()
         self._answer, self._ending = "", ""
         self._asked, self._fresh_until = -math.inf, -math.inf
 
@@ -47,12 +48,12 @@ class Page:
             raise HTTPException(503, str(error)) from error
 
     def end(self, last_words: str) -> None:
-        """If a browser is watching, waits until each of its tabs has had time to ask again."""
+        """If a browser is watching, waits a moment for it to fetch the final results."""
         with self._lock:
             self._ending, self._fresh_until = last_words, -math.inf
         if time.monotonic() - self._asked < 2 * ASKS_EVERY:
-            self.data()
-            time.sleep(2 * ASKS_EVERY)
+            self._last_words_read.wait(2 * ASKS_EVERY)
+            time.sleep(OTHER_TABS)
 
     def data(self) -> str:
         with self._lock:
@@ -66,6 +67,8 @@ class Page:
                     self._fresh_until = self._asked + (time.thread_time() - spent) / ANSWERING_SHARE
                 except RunError as error:
                     self._answer = json.dumps({"trouble": str(error)})
+            if self._ending:
+                self._last_words_read.set()
             return self._answer
 
 

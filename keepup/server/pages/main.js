@@ -1,6 +1,6 @@
 // The header, and the choice of a view.
 import { button, call, guarded, language, make, may, say, session, t } from "./common.js";
-import { glossary, keys, versions } from "./managing.js";
+import { authors, glossary, keys, versions } from "./managing.js";
 import { corrections, memory } from "./reviewing.js";
 import { translating } from "./translating.js";
 
@@ -10,6 +10,7 @@ const VIEWS = {
   memory: ["Memory", "translator", memory],
   glossary: ["Glossary", "reader", glossary],
   versions: ["Versions", "translator", versions],
+  authors: ["Authors", "admin", authors],
   keys: ["Keys", "admin", keys],
 };
 

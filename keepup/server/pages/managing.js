@@ -1,4 +1,4 @@
-// The glossary, the versions and the keys.
+// The glossary, the versions, the authors and the keys.
 import { button, call, field, form, inLanguage, language, make, may, request, session, t } from "./common.js";
 
 const MOST_TERMS = 200; // that are listed at once
@@ -57,6 +57,14 @@ export async function versions(main) {
     make("h2", {}, t("History")),
     make("ul", {}, ...history.slice(-100).reverse().map(event)),
   );
+}
+
+export async function authors(main) {
+  const row = ({ author, sentences, words, words_saved }) =>
+    item(author, t("{} sentences, {} words, {} words saved", sentences, words, words_saved));
+  const method = t("A word is saved when one fewer had to be edited than with the frozen model.");
+  const rows = (await call("GET", "/v1/authors")).authors.map(row);
+  main.append(make("h2", {}, t("Authors")), make("p", { className: "note" }, method), make("ul", {}, ...rows));
 }
 
 export async function keys(main) {

@@ -151,6 +151,13 @@ def router(streams: Streams) -> APIRouter:
         run = streams.choose(request, "translator").run
         return {"history": await asyncio.to_thread(status.history, run)}
 
+    @routes.get("/authors", openapi_extra=takes_query())
+    async def authors(request: Request) -> dict[str, list[Row]]:
+        """Each author's scored sentences and words, and the words saved over the frozen model."""
+        service = streams.choose(request, "admin")
+        found = await service.at_length(lambda _, pairs: status.by_author(service.run, pairs))
+        return {"authors": found}
+
     @routes.post("/rollback", openapi_extra=takes(Rollback))
     async def rollback(request: Request) -> Row:
         """Returns to a kept version: its weights and its memory."""
