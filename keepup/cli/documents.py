@@ -48,6 +48,8 @@ class Documents:
                     some = ordered[first : first + AT_ONCE]
                     done |= dict(zip(some, translate_all(some), strict=True))
                     show(count := count + len(some))
+                if not pieces:
+                    logger.warning("%s: nothing in it needs translating, so it is copied", file)
                 for piece in dict.fromkeys(pieces):
                     for warning in done[piece].warnings:
                         logger.warning("%s, %r: %s", file, piece.text[:40], warning.text)

@@ -101,6 +101,12 @@ def read_text(path: Path, pair: Pair) -> tuple[str, str]:
     return text, encoding
 
 
+def line_end(text: str) -> str:
+    """The first that it has."""
+    found = re.search(r"\r\n?|\n", text)
+    return found[0] if found else "\n"
+
+
 def as_unicode(text: str, encoding: str) -> bytes:
     """A code page may lack the target's letters. The mark tells Windows that this is UTF-8."""
     return text.encode(encoding if encoding.startswith("utf") else UTF_8)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from producers.cat.po import catalog_of
-from producers.documents.pieces import Fill, Piece
+from producers.documents.pieces import Fill, Piece, line_end
 from producers.languages import Pair
 from producers.units import other_languages
 
@@ -25,7 +25,7 @@ def rewrite(path: Path, pair: Pair, fill: Fill) -> bytes:
     catalog = catalog_of(path, pair)
     if catalog.way < 0:
         raise other_languages(path, [" to ".join(pair[::-1])], pair)
-    text = catalog.text.replace("\r\n", "\n")
+    text = catalog.text.replace(newline := line_end(catalog.text), "\n")
 
     def entry(found: re.Match[str]) -> str:
         sources = [
@@ -44,7 +44,7 @@ def rewrite(path: Path, pair: Pair, fill: Fill) -> bytes:
         return _fuzzy(found["comments"]) + found["message"] + forms
 
     text = re.sub(r"(charset=)[\w-]+", r"\1UTF-8", _EMPTY.sub(entry, text), count=1)
-    return (text.replace("\n", "\r\n") if "\r\n" in catalog.text else text).encode()
+    return text.replace("\n", newline).encode()
 
 
 def _fuzzy(comments: str) -> str:

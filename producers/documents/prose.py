@@ -8,14 +8,14 @@ from pathlib import Path
 import regex
 
 from producers.documents import web
-from producers.documents.pieces import Fill, Piece, as_unicode, read_text
+from producers.documents.pieces import Fill, Piece, as_unicode, line_end, read_text
 from producers.languages import Pair
 
 # A line goes on in the next where it was only wrapped: no stop ends it, and no capital follows.
-_LINE = regex.compile(r"\S(?:[^\r\n]|(?<![.!?:;\s]) ?\r?\n[ \t]*+(?=\p{Ll}{2}|\p{Ll} ))*")
-_WRAP = re.compile(r"[ \t]*\r?\n[ \t]*")
+_LINE = regex.compile(r"\S(?:[^\r\n]|(?<![.!?:;\s]) ?(?:\r\n?+|\n)[ \t]*+(?=\p{Ll}{2}|\p{Ll} ))*")
+_WRAP = re.compile(r"[ \t]*[\r\n]+[ \t]*")
 _CUE = re.compile(r"(-->[^\r\n]*\r?\n)((?:[ \t]*\S[^\r\n]*(?:\r?\n(?![ \t]*\d+\s*\n.*-->))?)+)")
-_FRONT_MATTER = re.compile(r"\A(---|\+\+\+)\r?\n.*?\n\1", re.S)
+_FRONT_MATTER = re.compile(r"\A(---|\+\+\+)[\r\n].*?[\r\n]\1", re.S)
 SUBTITLE_WIDTH = 42  # characters
 
 
@@ -26,21 +26,21 @@ def plain(path: Path, pair: Pair, fill: Fill) -> bytes:
 
 def subtitles(path: Path, pair: Pair, fill: Fill) -> bytes:
     text, encoding = read_text(path, pair)
-    newline = "\r\n" if "\r\n" in text else "\n"
+    text = text.replace(newline := line_end(text), "\n")
 
     def speech(lines: str) -> str:
         done = _unwrapped(lines, fill)
         parts = textwrap.wrap(
             done or "", SUBTITLE_WIDTH, break_long_words=False, break_on_hyphens=False
         )
-        return newline.join(parts) or lines
+        return "\n".join(parts) or lines
 
     def cue(found: re.Match[str]) -> str:
         lines = found[2].rstrip()
         speakers = re.split(r"\r?\n(?=(?:<\w+>)?[-–])", lines)
-        return found[1] + newline.join(map(speech, speakers)) + found[2][len(lines) :]
+        return found[1] + "\n".join(map(speech, speakers)) + found[2][len(lines) :]
 
-    return as_unicode(_CUE.sub(cue, text), encoding)
+    return as_unicode(_CUE.sub(cue, text).replace("\n", newline), encoding)
 
 
 def markdown(path: Path, pair: Pair, fill: Fill) -> bytes:

@@ -35,7 +35,7 @@ def saved(path, text):
     return path
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("name", "before", "after"),
     [
@@ -65,7 +65,7 @@ def saved(path, text):
 def test_only_the_prose_changes(name, before, after, newline, tmp_path, require):
     out = translated(saved(tmp_path / name, before.replace("\n", newline)))
     assert out.read_bytes().decode() == after.replace("\n", newline)
-    if name == "a.po":
+    if name == "a.po" and newline != "\r":  # which gettext does not read
         require(not shutil.which("msgfmt") and "gettext is missing")
         subprocess.run(
             ["msgfmt", "--check-format", "--use-fuzzy", "-o", tmp_path / "mo", out], check=True
