@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.15-slim
 COPY . /source
 # torch's wheel brings its own CUDA libraries, so one image serves CPU and GPU.
 RUN pip install --no-cache-dir /source && rm -r /source \

@@ -2,18 +2,22 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint services services-stop chaos docs
+.PHONY: install opennmt demo test test-slow lint services services-stop chaos docs
 
 install: .venv/.synced
+
+# OpenNMT-py makes the tests' tiny models. This is its first use, so that no test waits for it.
+opennmt: install
+	$(BIN)/python -c 'from trainer.sidecar import environments as e; e.python_with(e.OPENNMT)'
 
 demo: install
 	$(BIN)/keepup demo
 
-test: install
+test: install opennmt
 	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(PYTEST_OPTIONS)
 
 # Kafka, PostgreSQL, Chromium, the peers, t5-small, and the long learning runs. Much of it is waiting.
-test-slow: install
+test-slow: install opennmt
 	$(BIN)/pytest -n 3 --dist loadgroup -m slow $(PYTEST_OPTIONS)
 
 lint: install
@@ -40,7 +44,7 @@ docs: install
 
 $(UV):
 	$(PYTHON) -m venv .uv
-	.uv/bin/pip install --quiet 'uv>=0.9,<1'
+	.uv/bin/pip install --quiet 'uv>=0.14,<1'
 
 .venv/.synced: pyproject.toml | $(UV)
 	$(UV) sync

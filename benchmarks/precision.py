@@ -23,7 +23,7 @@ def main(args):
         outputs = model.translate([row.source for row in rows])
         exact = exact or outputs
         bleu = sacrebleu.corpus_bleu(outputs, [[row.target for row in rows]]).score
-        same = sum(map(str.__eq__, outputs, exact)) / len(rows)
+        same = sum(map(str.__eq__, outputs, exact, strict=True)) / len(rows)
         print(f"{precision}: {bleu:.2f} BLEU; {same:.1%} of the outputs equal fp32's", flush=True)
 
 

@@ -1,9 +1,9 @@
 """keepup and its peers, for speed.py. Each method gives the seconds of the work alone."""
 
-import json
-import sys
+import os
 import time
 from functools import partial, wraps
+from pathlib import Path
 
 import torch
 import torch._dynamo  # the first optimiser imports it; that is start-up
@@ -14,6 +14,8 @@ from trainer.engine.packing import fill_batches
 from trainer.formats import native
 from trainer.learning.updates import Updater
 from trainer.settings import Online, Stages
+from trainer.sidecar.calls import Sidecar
+from trainer.sidecar.environments import OPENNMT
 
 PAIR = ("en", "fr")
 RATE, SGD_RATE, BATCH_TOKENS = 2e-4, 0.005, 1024
@@ -149,122 +151,25 @@ class Transformers:
 
 
 class OpenNmt:
-    """Through its commands, of which only the inner loops are timed: loading is free."""
+    """In its own Python: see opennmt_peer.py."""
 
     def __init__(self, folder, args):
-        from onmt.trainer import Trainer
-        from onmt.translate.translator import Inference
-
-        self.folder, self.args, self.checkpoint = folder, args, folder / "peer.pt"
-        checkpoint = torch.load(folder / "base.pt")  # it takes dropout from here
-        checkpoint["opt"].dropout = checkpoint["opt"].attention_dropout = [0.0]
-        torch.save(checkpoint, self.checkpoint)
-        train = Trainer.train
-        Trainer.train = lambda own, batches, *rest, **options: train(
-            own, self._counted(batches), *rest, **options
-        )
-        # It was written before cuDNN's attention, which compiles a kernel for each new shape.
-        cuda = torch.backends.cuda
-        cuda.sdp_kernel = partial(cuda.sdp_kernel, enable_cudnn=False)
-        self._time(Inference, "_translate")
-        self._time(Trainer, "train")
-        if args.random:
-            self._cut_outputs()
+        os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
+        given = {key: value for key, value in vars(args).items() if not isinstance(value, Path)}
+        given |= {"rate": RATE, "sgd_rate": SGD_RATE, "length_ratio": LENGTH_RATIO}
+        file = Path(__file__).with_name("opennmt_peer.py")
+        peer = Sidecar(OPENNMT, file, "OpenNmt", str(folder), given)
+        self.call = peer.call
+        self.train, self.update = partial(peer.call, "train"), partial(peer.call, "update")
         if GPU:  # where the first use of each library is slow
             self.update(WARM_UP)
 
-    def _cut_outputs(self):
-        """Each sentence at its own length. Its own option goes by the longest in a batch."""
-        from onmt.translate.greedy_search import GreedySearch
-
-        advance = GreedySearch.advance
-
-        def ending(own, scores, attention):
-            scores[:, own.eos].masked_fill_(LENGTH_RATIO * own.src_len + 4 < len(own), 100)
-            advance(own, scores, attention)
-
-        GreedySearch.advance = ending
-
-    def _time(self, owner, name):
-        original = getattr(owner, name)
-
-        def wrapper(*args, **kwargs):
-            started = clock()
-            result = original(*args, **kwargs)
-            self.seconds = clock() - started
-            return result
-
-        setattr(owner, name, wrapper)
-
     def translate(self, sources, singly):
-        from onmt.bin import translate
-
-        size = ("sents", "1") if singly else ("tokens", str(self.args.peer_batch))
-        sys.argv[1:] = [
-            *("-config", str(self.folder / "base.pt.yaml"), "-model", str(self.checkpoint)),
-            *("-src", self._write("source", sources), "-output", str(self.folder / "output")),
-            *("-beam_size", "1", "-random_sampling_topk", "1"),  # or it searches a beam of one
-            *("-max_length_ratio", "3", "-batch_type", size[0]),
-            *("-batch_size", size[1], *(("-gpu", "0", "-precision", "fp16") if GPU else ())),
-        ]
-        translate.main()
-        self.outputs = (self.folder / "output").read_text("utf-8").splitlines()
-        return self.seconds
-
-    def train(self, pairs):
-        options = {"optim": "adam", "adam_beta2": 0.98, "learning_rate": RATE}
-        options |= {"batch_type": "tokens", "batch_size": self.args.batch}
-        seconds = self._train(pairs, self.args.epochs, options)
-        next(self.folder.glob("opennmt_step_*.pt")).replace(self.checkpoint)
+        seconds, self.outputs = self.call("translate", sources, singly)
         return seconds
 
     def prepare(self):
         return 0
-
-    def update(self, pairs):
-        options = {"optim": "sgd", "learning_rate": SGD_RATE, "batch_type": "sents"}
-        return self._train(pairs, 1, options | {"batch_size": 1, "keep_checkpoint": 0})
-
-    def _train(self, pairs, epochs, options):
-        from onmt.bin import train
-
-        self._left = len(pairs) * epochs
-        text = json.loads((self.folder / "base.pt.yaml").read_text())
-        corpus = {key: text[key] for key in ("transforms", "src_prefix", "src_suffix")}
-        for side, lines in zip(("src", "tgt"), zip(*pairs, strict=True), strict=True):
-            corpus[f"path_{side}"] = self._write(side, lines)
-        config = {key: text[key] for key in ("src_subword_model", "tgt_subword_model")} | {
-            "data": {"stage": corpus | {"tgt_prefix": "", "tgt_suffix": ""}},
-            "src_vocab": corpus["path_src"],  # required, and unused with train_from
-            "share_vocab": True,
-            "train_from": str(self.checkpoint),
-            "save_model": str(self.folder / "opennmt"),
-            "bucket_size": len(pairs),
-            "reset_optim": "all",
-            "decay_method": "none",
-            "max_grad_norm": 1,
-            "normalization": "tokens",
-            "dropout": [0.0],
-            "attention_dropout": [0.0],
-            "num_workers": 0,
-            "seed": self.args.seed + 1,
-            **({"gpu_ranks": [0], "model_dtype": "fp16"} if GPU else {}),
-        }
-        sys.argv[1:] = ["-config", self._write("train.yaml", [json.dumps(config | options)])]
-        train.main()
-        return self.seconds
-
-    def _counted(self, batches):
-        """Its single_pass option never stops."""
-        for batch in batches:
-            yield batch
-            self._left -= len(batch[0]["srclen"])
-            if self._left <= 0:
-                return
-
-    def _write(self, name, lines):
-        (self.folder / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
-        return str(self.folder / name)
 
 
 SYSTEMS = {"keepup": Keepup, "Transformers+CTranslate2": Transformers, "OpenNMT-py": OpenNmt}

@@ -7,6 +7,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+lazy import srt
+
 from producers.errors import InputError, logger
 from producers.languages import Pair, is_known, language
 from producers.tables.cells import Cells
@@ -111,8 +113,6 @@ def _shown_together(ours: list[_Cue], theirs: list[_Cue]) -> tuple[int, int] | N
 
 def _cues(file: TextFile) -> list[_Cue]:
     """Latest first, so that the next is cheap to take."""
-    import srt
-
     lines = list(file.lines())
     timed = iter([number for number, line in enumerate(lines, 1) if "-->" in line])
     try:

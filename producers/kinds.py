@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+lazy import filetype
+
 from producers.errors import InputError
 from producers.opening import opened, suffix_of
 
@@ -36,12 +38,10 @@ def kind_of(path: Path) -> str:
         return suffix
     kind = _KIND_OF.get(suffix)
     # A text may open like a binary file by chance, as "BMW" does like a bitmap, but holds no NUL.
-    if not kind and (b"\0" in start or start.startswith((b"%PDF", b"{\\rtf"))):
-        import filetype
-
-        if found := filetype.guess(start):
-            suffix = f".{found.extension}"
-            kind = _KIND_OF.get(suffix, f"a file of type {found.mime}")
+    not_text = b"\0" in start or start.startswith((b"%PDF", b"{\\rtf"))
+    if not kind and not_text and (found := filetype.guess(start)):
+        suffix = f".{found.extension}"
+        kind = _KIND_OF.get(suffix, f"a file of type {found.mime}")
     if kind and suffix not in SHEETS:
         raise InputError(
             f"{path}: this is {kind} ({suffix}); pairs are read from tables, spreadsheets, "

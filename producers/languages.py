@@ -5,6 +5,8 @@ import unicodedata
 from functools import lru_cache
 
 from langcodes import Language, tag_distance, tag_is_valid
+lazy from language_data.names import load_trie
+lazy from language_data.util import data_filename
 
 from producers.errors import InputError
 
@@ -59,9 +61,6 @@ def _is_code(text: str) -> bool:
 @lru_cache(maxsize=32)
 def _names_from(letter: str) -> dict[str, str]:
     """Each language's names in all languages. `langcodes.find` would take Germany for German."""
-    from language_data.names import load_trie
-    from language_data.util import data_filename
-
     names = load_trie(data_filename("trie/und/name_to_language.marisa")).items(letter)
     codes = [(folded(name), tag.decode().partition("-")[0]) for name, tag in names]
     # Without its accents, română is also a name of Romani. The shorter code is the likelier.

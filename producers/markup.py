@@ -140,7 +140,7 @@ def _prune(node: Element, unit: Element | None) -> bool:
 
 def _parse(
     path: Path, tags: list[str] | None
-) -> Generator[tuple[list[tuple[str, Element]], bytes], None, None]:
+) -> Generator[tuple[list[tuple[str, Element]], bytes]]:
     """The starts and ends of these tags in each chunk, and the chunk."""
     with opened(path) as file:
         first = file.read(_CHUNK)

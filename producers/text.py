@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+lazy from charset_normalizer import from_bytes
+
 from producers.errors import InputError, logger
 from producers.opening import opened
 
@@ -62,8 +64,6 @@ def text_file(path: Path, languages: tuple[str, ...]) -> TextFile:
         sample += b"" if b"\0" in sample else file.readline(_SAMPLE)  # so as to cut no character
     if b"\0\n" not in sample and _is_mostly_utf_8(sample):
         return TextFile(path)
-    from charset_normalizer import from_bytes
-
     pages = [page for page, codes in _CODE_PAGES.items() if set(languages) & set(codes.split())]
     western = ["cp1252", "mac_roman"] if _MAC_LETTERS.search(sample) else ["cp1252"]
     tried = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", *(pages or western)]

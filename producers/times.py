@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from dateutil import parser
+lazy from dateparser.date import DateDataParser
 
 from producers.errors import InputError
 
@@ -137,8 +138,6 @@ def _in_words(text: str) -> datetime:
 
 @cache
 def _word_parser() -> Any:
-    from dateparser.date import DateDataParser
-
     settings = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
     return DateDataParser(_LANGUAGES.split(), use_given_order=True, settings=settings)
 

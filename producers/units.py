@@ -28,7 +28,7 @@ class Unit(NamedTuple):
     author: str = ""
     """Who last changed the translation, or else who made it."""
 
-    def reversed(self) -> "Unit":
+    def reversed(self) -> Unit:
         return self._replace(source=self.target, target=self.source)
 
 

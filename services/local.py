@@ -3,7 +3,7 @@
     python services/local.py start|stop
 
 `make services` runs this, and the tests' fixtures use the same classes. It needs only the standard
-library, and Java 17, Maven and PostgreSQL's server programs.
+library, and Java 25, Maven 3.10 and PostgreSQL's server programs.
 """
 
 import base64

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, SecretStr, model_validator
+lazy from aiokafka import conn, errors
 
 from streams.errors import StreamError
 from streams.log import Topic
@@ -83,8 +84,6 @@ class Connection:
             return elsewhere.submit(asyncio.run, self._knock()).result()
 
     async def _knock(self) -> Exception | None:
-        from aiokafka import conn, errors
-
         refusals = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError)
         for server in self.servers.split(","):
             host, port, _ = conn.get_ip_port_afi(server)
@@ -93,6 +92,6 @@ class Connection:
                 (await conn.create_conn(host, port, request_timeout_ms=3000, **options)).close()
             except (*refusals, ssl.SSLCertVerificationError) as error:
                 return error
-            except (OSError, errors.KafkaError):
+            except OSError, errors.KafkaError:
                 continue  # it is away
         return None

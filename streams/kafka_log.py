@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.structs import OffsetAndMetadata
@@ -19,7 +19,6 @@ from streams.kafka_topics import LARGEST_RECORD, prepare
 from streams.log import TOPICS, Entry, Log, Record, Topic
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 
 ANSWER_WITHIN_MS = 3000  # after this we say that the broker is away
 CHECK_EVERY = 2.0  # seconds between checks that the topics are still the same ones
@@ -140,7 +139,7 @@ class KafkaLog:
             linger_ms=1000,  # `append` flushes, so nothing waits this long
         )
 
-    def _reader(self, topic: Topic) -> "_Reader":
+    def _reader(self, topic: Topic) -> _Reader:
         if topic not in self._readers:
             name = self.connection.topic(topic)
             self._readers[topic] = self._retry(lambda: _Reader(name, self._options))
@@ -165,7 +164,7 @@ class KafkaLog:
         ids = sorted(str(topic["topic_id"]) for topic in topics)
         return hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16]
 
-    def _retry(self, action: Callable[[], T]) -> T:
+    def _retry[T](self, action: Callable[[], T]) -> T:
         waited, servers = False, self.connection.servers
         while True:
             try:

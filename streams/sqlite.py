@@ -4,11 +4,10 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from streams.errors import StreamError
 
-T = TypeVar("T")
 DAMAGED = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
 UNWRITABLE = (
     *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM),
@@ -55,7 +54,7 @@ class Database:
     def each(self, query: str, rows: Iterable[Sequence[object]]) -> None:
         self._guarded(lambda: self._connection.executemany(query, rows))
 
-    def write(self, work: Callable[[], T]) -> T:
+    def write[T](self, work: Callable[[], T]) -> T:
         """Does `work` as one transaction, during which no other process writes."""
 
         def transaction() -> T:
@@ -77,7 +76,7 @@ class Database:
     def _open(self) -> None:
         self._connection = connect(self.path or ":memory:", isolation_level=None)
 
-    def _guarded(self, action: Callable[[], T]) -> T:
+    def _guarded[T](self, action: Callable[[], T]) -> T:
         with self._lock:
             whole = not hasattr(self, "_connection") or not self._connection.in_transaction
             try:

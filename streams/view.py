@@ -99,7 +99,7 @@ class View:
     def _edges(self) -> list[int]:
         return [*chain(*self.spans)]
 
-    def within(self, *spans: Span) -> "View":
+    def within(self, *spans: Span) -> View:
         """As if no other pairs had come."""
         cuts = ((max(a, start), min(b, end)) for a, b in self.spans for start, end in spans)
         return replace(self, spans=tuple(cut for cut in cuts if cut[0] < cut[1]))

@@ -51,7 +51,7 @@ class Models(NamedTuple):
     base: Model
 
     @classmethod
-    def of(cls, base: Model) -> "Models":
+    def of(cls, base: Model) -> Models:
         return cls(base, base, base, base)
 
 

@@ -92,7 +92,7 @@ class Translator:
         jobs = [
             self._job(s.source, view, glossary, p) for s, p in zip(sentences, starts, strict=True)
         ]
-        parts = yield from together(map(self._sentence, sentences, jobs))
+        parts = yield from together(map(self._sentence, sentences, jobs, strict=True))
         phrases = yield from self._phrases(sentences, view, glossary)
         outputs = {each: part.text for each, part in zip(sentences, parts, strict=True)}
         if typed:
@@ -188,7 +188,7 @@ class Translator:
                     recalls[job] = self.memory.recall(job.source, job.view)
                 asked = [replace(recalls[a.job], source=a.text, hints=a.hints) for a in batch]
                 texts = self.memory.translate(asked, decoding)
-                outputs = [*map(Output, texts, (each.matches for each in asked))]
+                outputs = [*map(Output, texts, (each.matches for each in asked), strict=True)]
             else:
                 sources, hints = [each.text for each in batch], [each.hints for each in batch]
                 outputs = [*map(Output, steered(self.model, sources, hints, decoding))]

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
+lazy import resource
 
 from consumers.learner.state import State, Tally, Tested
 from streams.evaluations import (
@@ -110,8 +111,6 @@ def stage_report(scorer: Scorer, state: State) -> StageReport:
 def _peak_megabytes() -> float | None:
     if sys.platform == "win32":
         return None
-    import resource
-
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
 

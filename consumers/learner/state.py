@@ -31,7 +31,7 @@ class Tally(BaseModel):
     counts: Counts = [0] * 30
     baseline_counts: Counts = [0] * 30
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.segments += other.segments
         self.counts = [a + b for a, b in zip(self.counts, other.counts, strict=True)]
         pairs = zip(self.baseline_counts, other.baseline_counts, strict=True)

@@ -7,6 +7,7 @@ from sqlite3 import Connection
 
 from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
+lazy from alembic import command, config, util
 
 from consumers.errors import RunError
 from streams import sqlite
@@ -47,8 +48,6 @@ def revision(engine: Engine) -> str | None:
 
 
 def migrate(engine: Engine) -> None:
-    from alembic import command, config, util  # slow to import, and readers don't need it
-
     settings = config.Config()
     settings.set_main_option("script_location", "consumers.recorder:migrations")
     with engine.begin() as connection:

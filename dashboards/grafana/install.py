@@ -95,7 +95,7 @@ def _data_source(url: str) -> Json:
         parts = make_url(url)
         if not (url.startswith("postgres") and parts.host and parts.username and parts.database):
             raise ValueError
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise RunError("--datasource: write it as postgresql://USER@HOST/DATABASE") from None
     password = parts.password or os.environ.get("READER_PASSWORD")
     secret = {"secureJsonData": {"password": password}} if password else {}

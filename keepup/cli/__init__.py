@@ -1,10 +1,11 @@
 """The command line.
 
-Each command imports what it needs when it runs, so that --help and status are quick. `options`
-reads the shared options from the context, which is why they look unused in the commands.
+The commands' imports are lazy, so that --help and status are quick, and no refusal waits for torch.
+`options` reads the shared options from the context, which is why they look unused in the commands.
 """
 
 from typing import Annotated
+lazy from importlib.metadata import version
 
 from typer import Exit, Option, Typer
 
@@ -24,8 +25,6 @@ app.add_typer(keys.app, name="key")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print("keepup", version("keepup"))
         raise Exit
 

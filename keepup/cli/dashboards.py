@@ -7,6 +7,9 @@ from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup.cli import options as o
+lazy from dashboards.grafana import install
+lazy from keepup.experiments import comparison, printing
+lazy from keepup.server.dashboard import ports, report
 
 app = Typer()
 
@@ -25,13 +28,11 @@ def dashboard(
     assignments: o.Set = None,
 ) -> None:
     """Show a run's quality in the browser, live."""
-    from keepup.server.dashboard import ports
-
     ports.dashboard(o.runs(context), port)
 
 
-@app.command()
-def report(
+@app.command("report")
+def report_command(
     context: Context,
     folders: Annotated[list[Path] | None, Argument(help="Run folders.", metavar="DIR")] = None,
     more: Annotated[
@@ -57,9 +58,6 @@ def report(
     """Write some runs' dashboards as one HTML file, and their numbers as CSV."""
     if not (folders or more):
         raise RunError("name a run folder: keepup report --run DIR")
-    from keepup.experiments import comparison, printing
-    from keepup.server.dashboard import report
-
     runs, baselines = o.runs(context), o.named("--baseline", baseline)
     if comet and len(runs) > 1:
         raise RunError("--comet names the versions of one run; report on that one alone")
@@ -83,6 +81,4 @@ def grafana(
     ] = None,
 ) -> None:
     """Install the dashboards and alerts in a Grafana. Set GRAFANA_TOKEN first."""
-    from dashboards.grafana import install
-
     print(*install.install(url, datasource), sep="\n")

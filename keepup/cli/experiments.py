@@ -10,13 +10,16 @@ from typer import Argument, Context, Option, Typer
 from consumers.errors import RunError
 from keepup.cli import options as o
 from keepup.experiments.printing import print_sections, print_table
+lazy from keepup.experiments import baseline, cells, split
+lazy from keepup.experiments.sweep import Sweep
+lazy from keepup.run.settings import merged, validated
 
 app = Typer()
 PAPERS = "The papers' experiments"
 
 
-@app.command(rich_help_panel=PAPERS)
-def split(
+@app.command("split", rich_help_panel=PAPERS)
+def split_command(
     context: Context,
     files: o.Files,
     out: Annotated[Path, Option(help="A new folder for the sets.", metavar="DIR")],
@@ -29,14 +32,11 @@ def split(
     assignments: o.Set = None,
 ) -> None:
     """Split a corpus by time: the baselines' data, stages, an epilogue, and a split for tuning."""
-    from keepup.experiments import split
-    from keepup.run.settings import validated
-
     print_table(split.split(o.playback(context).selection, out, validated(o.given(context))))
 
 
-@app.command(rich_help_panel=PAPERS)
-def baseline(
+@app.command("baseline", rich_help_panel=PAPERS)
+def baseline_command(
     context: Context,
     kind: Annotated[Literal["initial", "final", "recency"], Argument()],
     split: Annotated[Path, Option(help="The folder that split wrote.", metavar="DIR")],
@@ -51,13 +51,9 @@ def baseline(
     assignments: o.Set = None,
 ) -> None:
     """Train a model from scratch or, for recency, fine-tune the initial one on all the stages."""
-    from keepup.run.settings import merged, validated
-
     settings = validated(merged(o.given(context), {"baseline": {"size": size}} if size else {}))
     if model and kind != "recency":
         raise RunError(f"--model: {kind} is trained from scratch")
-    from keepup.experiments import baseline
-
     out = out or baseline.model_file(split, kind, settings)
     print_table(baseline.baseline(kind, split, out, settings))
     print(f"Use it with: --model {shlex.quote(str(out))}")
@@ -87,11 +83,7 @@ def sweep(
     share = re.fullmatch(r"(\d+)/(\d+)", part)
     if not (share and 1 <= int(share[1]) <= int(share[2])):
         raise RunError(f"--part {part}: write it as K/N, such as 2/4 for the second of four")
-    from keepup.experiments import cells
-
     if files:
-        from keepup.experiments.sweep import Sweep
-
         Sweep(o.playback(context).selection, out, o.given(context)).run(*map(int, share.groups()))
     print_sections(cells.write_report(out))
     print(f"Wrote {out / 'report.html'} and {out / 'report.csv'}")

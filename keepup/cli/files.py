@@ -8,6 +8,11 @@ from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup.cli import options as o
+lazy from keepup.run import export
+lazy from keepup.run.inputs import fit_rows
+lazy from keepup.run.settings import validated
+lazy from producers.hansard.fetch import Fetcher, parse_sittings
+lazy from producers.replay import Spool
 
 HOUSE_OF_COMMONS = "https://www.ourcommons.ca"
 
@@ -24,10 +29,6 @@ def read(
     limit: o.Limit = None,
 ) -> None:
     """Print the pairs in some files as JSON Lines: id, time, source, target."""
-    from keepup.run.inputs import fit_rows
-    from keepup.run.settings import validated
-    from producers.replay import Spool
-
     languages = validated(o.given(context)).languages
     spool = Spool(fit_rows(o.playback(context).selection, languages))
     sys.stdout.buffer.writelines(value + b"\n" for value in spool)
@@ -42,14 +43,12 @@ def fetch(
     site: Annotated[str, Option(help="The site, or a mirror.", metavar="URL")] = HOUSE_OF_COMMONS,
 ) -> None:
     """Download House of Commons sittings in English and French, and print the files' names."""
-    from producers.hansard.fetch import Fetcher, parse_sittings
-
     for file in Fetcher(site, out, pause).fetch(session, parse_sittings(sittings)):
         print(file, flush=True)
 
 
-@app.command()
-def export(
+@app.command("export")
+def export_command(
     context: Context,
     folder: o.Folder,
     outputs: Annotated[Path | None, Option(help="JSON Lines of every output; - prints.")] = None,
@@ -64,8 +63,6 @@ def export(
     assignments: o.Set = None,
 ) -> None:
     """Write out a run's outputs, its translation memory or its model."""
-    from keepup.run import export
-
     if not (outputs or tmx or opennmt or huggingface) or (test_name and not outputs):
         raise RunError(
             "give --outputs FILE [--test NAME], --tmx FILE, --opennmt FILE or --huggingface DIR"

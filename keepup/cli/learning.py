@@ -10,25 +10,30 @@ from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup.cli import options as o
+lazy from keepup.cli import demo, display, documents, lines
+lazy from keepup.run import replay, status
+lazy from keepup.run.glossary import read_glossary
+lazy from keepup.run.importing import import_files
+lazy from keepup.run.settings import validated
+lazy from keepup.run.translating import translating
+lazy from producers.documents.pieces import Piece
 
 app = Typer()
 
 
-@app.command()
-def demo(
+@app.command("demo")
+def demo_command(
     context: Context,
     folder: o.Folder = Path("runs/demo"),
     model: o.Model = None,
     assignments: o.Set = None,
 ) -> None:
     """Watch t5-small learn a few made-up sittings."""
-    from keepup.cli import demo
-
     demo.show(folder, o.given(context))
 
 
-@app.command()
-def replay(
+@app.command("replay")
+def replay_command(
     context: Context,
     folder: o.Folder,
     files: o.MaybeFiles = None,
@@ -51,9 +56,6 @@ def replay(
     assignments: o.Set = None,
 ) -> None:
     """Translate, score and then learn each pair of some files. Run it again to resume."""
-    from keepup.cli import display
-    from keepup.run import replay, status
-
     run = o.run(context, must_exist=not files)
     replay.replay(run, o.playback(context) if files else None, glossary)
     display.print_status(run, status.status(run))
@@ -79,8 +81,6 @@ def import_(
     assignments: o.Set = None,
 ) -> None:
     """Add an existing translation memory. It is indexed, but not translated or scored."""
-    from keepup.run.importing import import_files
-
     added, read = import_files(o.run(context), o.playback(context).selection, train)
     there = f"; the other {read - added:,} were there already" if added < read else ""
     print(f"{folder}: imported {added:,} pairs{there}")
@@ -112,12 +112,6 @@ def translate(
         raise RunError("give --run, perhaps with --version, or else --model and --pair")
     if bool(files) != bool(out) or (files and as_json):
         raise RunError("give documents with --out DIR, or else lines on standard input")
-    from keepup.cli import documents, lines
-    from keepup.run.glossary import read_glossary
-    from keepup.run.settings import validated
-    from keepup.run.translating import translating
-    from producers.documents.pieces import Piece
-
     if run := o.run(context, must_exist=True) if folder else None:
         run.check_pair()
     settings = run.settings if run else validated(o.given(context))
@@ -130,8 +124,8 @@ def translate(
             lines.translate(lambda texts: translate_all([*map(Piece, texts)]), as_json)
 
 
-@app.command()
-def status(
+@app.command("status")
+def status_command(
     context: Context,
     folder: o.Folder,
     as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
@@ -141,9 +135,6 @@ def status(
     assignments: o.Set = None,
 ) -> None:
     """Show how far a run has come, and what it has gained."""
-    from keepup.cli import display
-    from keepup.run import status
-
     run = o.run(context, must_exist=True)
     if as_json:
         print(json.dumps(status.status(run), indent=1))
@@ -161,9 +152,6 @@ def history(
     assignments: o.Set = None,
 ) -> None:
     """List each promotion, refusal and command, with its reason and who gave it."""
-    from keepup.cli import display
-    from keepup.run import status
-
     run = o.run(context, must_exist=True)
     if as_json:
         print(json.dumps(status.history(run), indent=1, default=datetime.isoformat))

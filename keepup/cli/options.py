@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
 from consumers.errors import RunError
-
-if TYPE_CHECKING:
-    from keepup.run.folder import Run
-    from keepup.run.inputs import Playback
+lazy from keepup.run import settings
+lazy from keepup.run.folder import Run
+lazy from keepup.run.inputs import Playback
+lazy from producers.replay import Selection
+lazy from producers.times import parse_day
 
 
 def _text(help: str, metavar: str, *names: str) -> Any:
@@ -50,8 +51,6 @@ Set = Annotated[list[str] | None, _text("Any setting; repeatable.", "SECTION.KEY
 
 def given(context: Context) -> dict[str, Any]:
     """The settings among a command's options, merged with the other places that give them."""
-    from keepup.run import settings
-
     params = context.params
     names = ("pair", "model", "strategy", "stage", "terms", "kafka", "db", "stream")
     tests = named("--test", params.get("test"))
@@ -62,15 +61,11 @@ def given(context: Context) -> dict[str, Any]:
     return settings.given(config and Path(config), params.get("assignments") or [], values)
 
 
-def run(context: Context, *, must_exist: bool = False) -> "Run":
-    from keepup.run.folder import Run
-
+def run(context: Context, *, must_exist: bool = False) -> Run:
     return Run(Path(context.params["folder"]), given(context), must_exist=must_exist)
 
 
-def runs(context: Context, *, must_exist: bool = True) -> list["Run"]:
-    from keepup.run.folder import Run
-
+def runs(context: Context, *, must_exist: bool = True) -> list[Run]:
     folders = [
         Path(each) for name in ("folders", "more") for each in context.params.get(name) or ()
     ]
@@ -78,11 +73,7 @@ def runs(context: Context, *, must_exist: bool = True) -> list["Run"]:
     return [Run(folder, given(context), must_exist=must_exist) for folder in distinct]
 
 
-def playback(context: Context) -> "Playback":
-    from keepup.run.inputs import Playback
-    from producers.replay import Selection
-    from producers.times import parse_day
-
+def playback(context: Context) -> Playback:
     params = context.params
     since, until = (params[name] and parse_day(params[name]) for name in ("since", "until"))
     selection = Selection([Path(file) for file in params["files"]], since, until, params["limit"])

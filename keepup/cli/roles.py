@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Context, Option, Typer
 
 from keepup.cli import options as o
+lazy from keepup.run import roles
 
 app = Typer()
 ROLE = "One role each, for separate processes or machines"
@@ -30,8 +31,6 @@ def produce(
     assignments: o.Set = None,
 ) -> None:
     """Send the pairs in some files to the stream."""
-    from keepup.run import roles
-
     roles.produce([o.run(context)], o.playback(context))
 
 
@@ -50,8 +49,6 @@ def cut(
     assignments: o.Set = None,
 ) -> None:
     """Cut the stream's segments into stages and sentence updates."""
-    from keepup.run import roles
-
     roles.cut([o.run(context)], metrics_port)
 
 
@@ -74,8 +71,6 @@ def train(
     assignments: o.Set = None,
 ) -> None:
     """Translate, score and learn the stream's batches."""
-    from keepup.run import roles
-
     roles.train([o.run(context)], metrics_port)
 
 
@@ -91,6 +86,4 @@ def record(
     assignments: o.Set = None,
 ) -> None:
     """Write the stream's evaluations to the database."""
-    from keepup.run import roles
-
     roles.record([o.run(context)], metrics_port)

@@ -7,13 +7,16 @@ from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup.cli import options as o
+lazy from keepup import relay
+lazy from keepup.run.roles import Sources
+lazy from keepup.server.startup import serve
 
 app = Typer()
 PORT = 8500  # where OPUS-CAT's plug-ins look
 
 
-@app.command()
-def serve(
+@app.command("serve")
+def serve_command(
     context: Context,
     folders: o.Folders,
     pair: o.Pair = None,
@@ -45,9 +48,6 @@ def serve(
     assignments: o.Set = None,
 ) -> None:
     """Translate over HTTP, and learn from the corrections that come back."""
-    from keepup.run.roles import Sources
-    from keepup.server.startup import serve
-
     runs = o.runs(context, must_exist=False)
     names = [run.stream for run in runs]
     # Not among the settings that the run remembers: opening it to others is said each time.
@@ -60,15 +60,13 @@ def serve(
     serve(runs, web, port, Sources(watched, _by_stream("--consult", consult, names)), files)
 
 
-@app.command()
-def relay(
+@app.command("relay")
+def relay_command(
     server: Annotated[str, Argument(help="Its address.", metavar="https://HOST:8500")],
     port: Annotated[int, Option(metavar="N", min=0, max=65535)] = PORT,
     ca_file: Annotated[Path | None, Option(help="A certificate to trust.", metavar="FILE")] = None,
 ) -> None:
     """Pass this desk's requests on with its key, for tools that can't send one."""
-    from keepup import relay
-
     relay.run(server, port, str(ca_file) if ca_file else None)
 
 

@@ -6,17 +6,18 @@ import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup.cli import options as o
-
-if TYPE_CHECKING:
-    from keepup.run.finding import Search
-    from keepup.run.folder import Run
-    from keepup.run.retracting import Retraction
+lazy from keepup.run import commands, erasure, retracting, settings
+lazy from keepup.run.backup import back_up
+lazy from keepup.run.finding import Search, as_row
+lazy from keepup.run.folder import Run
+lazy from keepup.run.retracting import Retraction
+lazy from producers.times import parse_day
 
 app = Typer()
 Ids = Annotated[list[str] | None, Argument(help="As `find` lists them.", metavar="ID...")]
@@ -39,8 +40,6 @@ def find(
     assignments: o.Set = None,
 ) -> None:
     """Print the pairs that count as JSON Lines, oldest first."""
-    from keepup.run.finding import as_row
-
     run, search = o.run(context, must_exist=True), _search(context)
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
         for pair in search.pairs(interpreter.served(run.progress().position)):
@@ -56,8 +55,6 @@ def rollback(
     assignments: o.Set = None,
 ) -> None:
     """Return to an earlier version: its weights and its memory."""
-    from keepup.run import commands
-
     said = commands.roll_back(run := o.run(context, must_exist=True), to, _user())
     commands.apply(run)
     print(said)
@@ -79,8 +76,6 @@ def retract(
     assignments: o.Set = None,
 ) -> None:
     """Take segments out of the memory and the weights. Others' work stays."""
-    from keepup.run import commands, retracting
-
     if not (ids or author):
         raise RunError("give ids, or --author; `keepup find` lists both")
     run = o.run(context, must_exist=True)
@@ -108,8 +103,6 @@ def erase(
     assignments: o.Set = None,
 ) -> None:
     """Remove every trace of some segments' text. With no ids, finish an earlier erasure."""
-    from keepup.run import commands, erasure
-
     run = o.run(context, must_exist=True)
     if not run.base_folder.exists():
         raise RunError(f"{run.folder}: no model here; give the trainer's run folder")
@@ -133,8 +126,6 @@ def rebase(
     assignments: o.Set = None,
 ) -> None:
     """Go on from another base model. The memory, the glossary and the history stay."""
-    from keepup.run import commands
-
     print(commands.rebase(o.run(context, must_exist=True), _user()))
 
 
@@ -147,9 +138,6 @@ def configure(
     assignments: o.Set = None,
 ) -> None:
     """Change how a run learns and decodes from here on, also while it serves."""
-    from keepup.run import commands, settings
-    from keepup.run.folder import Run
-
     # Only what is said here changes. Variables may still name the broker and the like.
     options = {"strategy": strategy, "stage": stage}
     changes = settings.assigned(assignments or []) | {k: v for k, v in options.items() if v}
@@ -168,16 +156,11 @@ def backup(
     assignments: o.Set = None,
 ) -> None:
     """Copy a run, also while it serves. The copy is a run folder."""
-    from keepup.run.backup import back_up
-
     back_up(o.run(context, must_exist=True), out)
     print(f"{out} is a run folder, with every edit up to the start of this backup")
 
 
-def _begin_erasure(run: "Run", ids: list[str], yes: bool) -> bool:
-    from keepup.run import retracting
-    from keepup.run.finding import Search
-
+def _begin_erasure(run: Run, ids: list[str], yes: bool) -> bool:
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
         plan = retracting.plan(run, interpreter, ids, Search(), erase=True)
         if yes:
@@ -188,7 +171,7 @@ def _begin_erasure(run: "Run", ids: list[str], yes: bool) -> bool:
     return yes
 
 
-def _preview(plan: "Retraction", done: str) -> None:
+def _preview(plan: Retraction, done: str) -> None:
     print(f"{len(plan.pairs):,} would be {done}:")
     for pair in plan.pairs[:MOST_SHOWN]:
         print(f"  {pair.id!r}: {pair.source[:60]!r} → {pair.target[:60]!r}")
@@ -196,7 +179,7 @@ def _preview(plan: "Retraction", done: str) -> None:
     print("Nothing has changed. To go ahead, add --yes.")
 
 
-def _print_consequences(plan: "Retraction") -> None:
+def _print_consequences(plan: Retraction) -> None:
     if plan.twins:
         ids = shlex.join(pair.id for pair in plan.twins[:20])
         print(f"The same text still counts under {len(plan.twins):,} more: {ids}")
@@ -207,10 +190,7 @@ def _print_consequences(plan: "Retraction") -> None:
         )
 
 
-def _search(context: Context) -> "Search":
-    from keepup.run.finding import Search
-    from producers.times import parse_day
-
+def _search(context: Context) -> Search:
     params = context.params
     since, until = (params[name] and parse_day(params[name]) for name in ("since", "until"))
     return Search(params.get("text"), params["author"], since, until)

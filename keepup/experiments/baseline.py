@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +21,6 @@ from trainer.model import Model, Pair
 from trainer.settings import Stages
 
 logger = logging.getLogger(__name__)
-INSTALL = (
-    "training from scratch needs OpenNMT-py 3.5.1, whose pin on torch must be overridden: "
-    "`uv sync` in keepup's source does it, or `pip install OpenNMT-py==3.5.1` and then keepup again"
-)
 MAY_CHANGE = {"recency_rate", "patience", "steps", "minutes", "workers"}
 
 
@@ -56,8 +51,6 @@ def baseline(kind: str, split: Path, out: Path, settings: Settings) -> list[dict
     """Writes the model, and gives its scores on the split's held-out sets."""
     if out.exists():
         raise RunError(f"{out} exists: remove it to train again, or choose another --out")
-    if kind != "recency" and not find_spec("onmt"):
-        raise RunError(INSTALL)
 
     def read(name: str) -> list[Pair]:
         return models.read_pairs([file_of(split, name)], settings)

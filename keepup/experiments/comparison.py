@@ -12,6 +12,8 @@ from dashboards.papers import knowles
 from keepup.run.folder import Run
 from keepup.run.status import segments_in
 from producers.tables.cells import table_rows
+lazy from keepup.experiments.measuring import kept_translations, scores
+lazy from keepup.run import models
 
 Scores = dict[str, dict[str, float]]  # by test set, and then by system
 COMET_COLUMNS = ["test", "system", "score"]
@@ -34,9 +36,6 @@ def _score(run: Run, baselines: Mapping[str, str], tests: Sequence[str]) -> Scor
         raise RunError(
             f"{run.folder}: --baseline needs a run with a test set, such as the epilogue"
         )
-    from keepup.experiments.measuring import kept_translations, scores
-    from keepup.run import models  # imports torch
-
     found: Scores = {test: {} for test in tests}
     for name, place in baselines.items():
         settings = run.settings.model_copy(update={"model": place})

@@ -9,7 +9,6 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +21,7 @@ from consumers.errors import RunError
 from consumers.files import written_aside
 from keepup.run.settings import Settings
 from trainer.engine.hardware import choose_device
+from trainer.sidecar.environments import OPENNMT, python_with
 
 logger = logging.getLogger(__name__)
 SIZES = {  # width, heads, and layers of the encoder and the decoder
@@ -68,22 +68,20 @@ def checkpoints(work: Path) -> dict[int, Path]:
     return dict(sorted((int(file.stem.rpartition("_")[2]), file) for file in files))
 
 
-def train(work: Path, settings: Settings, done: int) -> Generator[int, None, None]:
+def train(work: Path, settings: Settings, done: int) -> Generator[int]:
     """Goes on from step `done`. Yields the step of each new checkpoint, once that is whole."""
     config = _config(work, settings) | (
         {"train_from": checkpoints(work)[done].name} if done else {}
     )
     (work / "config.yaml").write_text(json.dumps(config, indent=1))
-    env = os.environ | {"PYTHONWARNINGS": "ignore"}
-    # It runs elsewhere, and must still find what we found.
-    env["PYTHONPATH"] = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
+    env = dict(os.environ)
     if settings.threads:
         env["OMP_NUM_THREADS"] = str(settings.threads)
     if index := settings.device.partition(":")[2]:
         visible = env.get("CUDA_VISIBLE_DEVICES")
         env["CUDA_VISIBLE_DEVICES"] = visible.split(",")[int(index)] if visible else index
     child = subprocess.Popen(
-        [sys.executable, "-c", TRAIN, "-config", "config.yaml"],
+        [python_with(OPENNMT), "-I", "-W", "ignore", "-c", TRAIN, "-config", "config.yaml"],
         cwd=work,
         env=env,
         stdout=subprocess.PIPE,

@@ -13,6 +13,7 @@ from keepup.run import erasure
 from keepup.run.folder import Run, spare_run_folders
 from streams.sqlite import Database
 from streams.sqlite_log import copy_log
+lazy from consumers.recorder.consumer import Recorder
 
 _AS_THEY_ARE = "[!.]*.json", "trainer_id", "base/*", "bases/[!.]*/*", "tests/*", "glossaries/*"
 
@@ -65,8 +66,6 @@ def _copy(files: dict[Path, BinaryIO], folder: Path, out: Path) -> None:
 
 
 def _record(copy: Run) -> None:
-    from consumers.recorder.consumer import Recorder
-
     with copy.log() as log:
         Recorder(log, copy.engine, copy.stream).catch_up()
     copy.engine.dispose()

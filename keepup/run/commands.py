@@ -11,6 +11,9 @@ from keepup.server.dashboard.settings import Dashboard
 from streams.interpreter import Interpreter
 from streams.log import Log
 from streams.segments import Command, Rebase, Reconfigure, Rollback, as_entry
+lazy from consumers.learner.consumer import fingerprint
+lazy from keepup.run import models
+lazy from keepup.run.replay import replay
 
 SHORT_BACKLOG = 200  # pairs; behind more, the event waits for the next replay or serve
 
@@ -45,9 +48,6 @@ def configure(run: Run, changes: Values, by: str | None = None) -> Values:
 
 def rebase(run: Run, by: str | None = None) -> str:
     """To the model that the command names. The old one's loading options do not carry over."""
-    from consumers.learner.consumer import fingerprint
-    from keepup.run import models
-
     run.check_pair()
     if not run.base_folder.exists():
         raise RunError(f"{run.folder}: no model here; give the trainer's run folder")
@@ -93,7 +93,5 @@ def is_idle(run: Run) -> bool:
 
 
 def finish_the_log(run: Run) -> None:
-    from keepup.run.replay import replay
-
     run.settings = run.settings.model_copy(update={"dashboard": Dashboard(enabled=False)})
     replay(run, None)

@@ -23,6 +23,10 @@ from streams.sqlite import Database
 from streams.sqlite_log import SqliteLog, copy_log
 from streams.view import Pair
 from trainer.memory import index
+lazy from consumers.learner import snapshots
+lazy from consumers.recorder.consumer import Recorder
+lazy from streams.kafka_log import KafkaLog
+lazy from trainer.memory.keys import TABLES as KEY_TABLES
 
 STOP_FIRST = "on Kafka an erasure makes the topics anew: stop the stream, and run `keepup erase`"
 
@@ -77,9 +81,6 @@ def _due(interpreter: Interpreter) -> list[Pair]:
 
 
 def _remove_text(run: Run, log: Log, interpreter: Interpreter, pairs: list[Pair]) -> None:
-    from consumers.learner import snapshots  # these two import torch
-    from trainer.memory.keys import TABLES as KEY_TABLES
-
     db, passed_over = interpreter.db, interpreter.passed_over(0, interpreter.position)
     redactor = Redactor(pairs, {position for position, reason, _ in passed_over if not reason})
     db.write(lambda: run.checkpoints.drop_unlearned(interpreter))
@@ -128,8 +129,6 @@ def _rewrite_topics(run: Run, log: Log, redactor: Redactor) -> None:
 def _refill(run: Run) -> None:
     """The copy stays until Kafka has all of it."""
     if run.rewritten_log.exists():
-        from streams.kafka_log import KafkaLog
-
         with (
             closing(SqliteLog(run.rewritten_log / "log.sqlite")) as copy,
             closing(KafkaLog(run.connection)) as log,
@@ -155,8 +154,6 @@ def _blank_rows(db: Database, pairs: list[Pair], redactor: Redactor) -> None:
 
 
 def _remove_traces(run: Run, interpreter: Interpreter) -> None:
-    from consumers.recorder.consumer import Recorder
-
     interpreter.db.define(index.TABLES)
     index.compact(interpreter.db)
     with run.log() as log:  # anew, since on Kafka its topics are others now

@@ -13,6 +13,10 @@ from pydantic_core import to_json
 from consumers.errors import RunError
 from consumers.files import written_aside
 from keepup.run.folder import Run, spare_run_folders
+lazy from consumers.recorder.consumer import Recorder
+lazy from keepup.run.models import run_model
+lazy from producers.cat.tmx import as_tmx
+lazy from trainer import formats
 
 logger = logging.getLogger(__name__)
 
@@ -40,8 +44,6 @@ def scored_segments(run: Run) -> Iterator[dict[str, Any]]:
 
 
 def tmx(run: Run, file: Path) -> None:
-    from producers.cat.tmx import as_tmx
-
     _spare_the_run(run, file)
     with run.log(patient=False) as log, run.interpreter(log) as interpreter:
         pairs = interpreter.served(run.progress().position).pairs()
@@ -53,8 +55,6 @@ def tmx(run: Run, file: Path) -> None:
 
 
 def _catch_up(run: Run) -> None:
-    from consumers.recorder.consumer import Recorder
-
     if not run.settings.kafka:  # the run may have been killed before it recorded everything
         with run.log() as log:
             if run.results.progress()[0] != log.end("evaluations"):
@@ -73,21 +73,15 @@ def _write(file: Path, lines: Iterable[bytes]) -> None:
 
 
 def opennmt(run: Run, file: Path, version: int | None) -> None:
-    from keepup.run.models import run_model
-    from trainer.formats import opennmt
-
     _spare_the_run(run, file)
     file.parent.mkdir(parents=True, exist_ok=True)
-    config = opennmt.save(run_model(run, version), file)
+    config = formats.opennmt.save(run_model(run, version), file)
     logger.info("run it with: onmt_translate -config %s -src FILE", shlex.quote(str(config)))
 
 
 def huggingface(run: Run, folder: Path, version: int | None) -> None:
-    from keepup.run.models import run_model
-    from trainer.formats import huggingface
-
     _spare_the_run(run, folder)
-    huggingface.save(run_model(run, version), folder)
+    formats.huggingface.save(run_model(run, version), folder)
 
 
 def _spare_the_run(run: Run, place: Path) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from filelock import FileLock, Timeout
+lazy from sqlalchemy import Engine
 
 from consumers.errors import RunError
 from consumers.files import written_aside
@@ -21,11 +22,10 @@ from streams.interpreter import Interpreter
 from streams.log import Log
 from streams.sqlite import Derived
 from streams.sqlite_log import SqliteLog
-
-if TYPE_CHECKING:
-    from sqlalchemy import Engine
-
-    from consumers.recorder.queries import Results
+lazy from consumers.recorder import database
+lazy from consumers.recorder.queries import Results
+lazy from keepup.run import upgrade
+lazy from streams.kafka_log import KafkaLog
 
 FORMAT = 2
 _OWN = r"(log|results|memory|keys|shown)\.sqlite(-\w+)?|(run|terms|glossary|access|consulted)\.json"
@@ -122,8 +122,6 @@ class Run:
         log: Log
         known, file = self._stored.get("log"), self.folder / "log.sqlite"
         if self.settings.kafka:
-            from streams.kafka_log import KafkaLog  # slow to import
-
             if self.rewritten_log.exists():
                 raise RunError(f"{self.folder}: an erasure was cut short; run `keepup erase` again")
             log = KafkaLog(self.connection, create=not known, patient=patient)
@@ -140,15 +138,11 @@ class Run:
             yield log
 
     @cached_property
-    def engine(self) -> "Engine":
-        from consumers.recorder import database  # slow to import
-
+    def engine(self) -> Engine:
         return database.connect(self.settings.db or self.folder / "results.sqlite")
 
     @property
-    def results(self) -> "Results":
-        from consumers.recorder.queries import Results
-
+    def results(self) -> Results:
         return Results(self.engine, self.stream)
 
     def progress(self) -> Progress:
@@ -173,8 +167,6 @@ class Run:
             self._write({"log": log.identity, "settings": settings})
 
     def _upgrade(self) -> None:
-        from keepup.run import upgrade
-
         with FileLock(self.folder / "locks" / "settings"):
             if self._read()["format"] == 1:  # or another role has just done it
                 with self.lock("train"):

@@ -16,6 +16,7 @@ from streams.interpreter import Interpreter
 from streams.segments import FLUSH, KEYS, Origin, as_entry
 from streams.view import hashed, plain
 from trainer.memory import index
+lazy from keepup.run.models import Materials
 
 
 def import_files(run: Run, selection: Selection, train: bool) -> tuple[int, int]:
@@ -29,8 +30,6 @@ def import_files(run: Run, selection: Selection, train: bool) -> tuple[int, int]
         raise RunError(f"strategy: {settings.strategy} has no memory to import into")
     run.check_pair()
     spool = Spool(_with_lasting_ids(fit_rows(selection, settings.languages)))
-    from keepup.run.models import Materials  # after the input, whose faults need not wait for torch
-
     materials, key = Materials.gather(run), KEYS[Origin.QUEUED if train else Origin.IMPORTED]
     with (
         run.lock("import"),

@@ -103,7 +103,7 @@ class Materials:
     terms: Sequence[Term]
 
     @classmethod
-    def gather(cls, run: Run) -> "Materials":
+    def gather(cls, run: Run) -> Materials:
         tests = {name: _test_set(run, name) for name in run.settings.tests}
         terms = _terms(run)
         if not run.base_folder.exists():

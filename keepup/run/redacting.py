@@ -75,5 +75,5 @@ def _readable(value: bytes) -> str:
     """JSON may spell an accent as an escape."""
     try:
         return json.dumps(json.loads(value), ensure_ascii=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return value.decode(errors="replace")

@@ -14,6 +14,7 @@ from keepup.run.status import segments_in
 from keepup.server.dashboard.ports import page_beside
 from streams.cutting import Cutter
 from streams.evaluations import Progress
+lazy from keepup.run.models import Materials
 
 RECORD_EVERY = 2  # seconds, while the trainer is within a batch
 Show = Callable[[Progress, float], None]
@@ -23,10 +24,6 @@ def replay(run: Run, playback: Playback | None, glossary: Path | None = None) ->
     """Returns once the input is learned, saved and recorded. Without input, it finishes the log."""
     spool, engine = playback and playback.spool(run.settings), run.engine
     terms = glossary and GlossaryFile(run, glossary)
-    from keepup.run.models import (
-        Materials,  # after the input, whose faults should not wait for torch
-    )
-
     materials = Materials.gather(run)
     with run.lock("replay"), run.log() as log:
         with run.lock(*ROLES):

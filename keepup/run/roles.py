@@ -20,6 +20,12 @@ from keepup.run.watched_folder import Watcher
 from keepup.server.dashboard import readings
 from streams.cutting import Cutter
 from streams.log import Log
+lazy from consumers.learner.consumer import TrainerConsumer
+lazy from consumers.recorder.consumer import Recorder
+lazy from keepup.run.models import Materials
+lazy from keepup.server.dashboard.ports import metrics_beside
+lazy from streams import faust_app
+lazy from streams.kafka_log import KafkaLog
 
 logger = logging.getLogger(__name__)
 POLL = 0.5  # seconds; a record ends the wait at once
@@ -48,8 +54,6 @@ def produce(runs: Sequence[Run], playback: Playback) -> None:
 
 
 def cut(runs: Sequence[Run], metrics_port: int | None = None) -> None:
-    from streams.kafka_log import KafkaLog
-
     def step(cutter: Cutter, timeout: float) -> bool:
         busy = bool(cutter.log.poll("segments", cutter.position, timeout))
         cutter.catch_up()
@@ -66,16 +70,11 @@ def cut(runs: Sequence[Run], metrics_port: int | None = None) -> None:
             logger.info("cutting %s from position %d", run.stream, cutter.position)
         # A Faust app takes a whole process, and Faust is installed only on Linux.
         if isinstance(first.log, KafkaLog) and len(runs) == 1 and sys.platform == "linux":
-            from streams import faust_app
-
             faust_app.run(first, first.log)
         _take_turns([partial(step, cutter) for cutter in cutters])
 
 
 def train(runs: Sequence[Run], metrics_port: int | None = None) -> None:
-    from consumers.learner.consumer import TrainerConsumer
-    from keepup.run.models import Materials
-
     def step(trainer: TrainerConsumer, timeout: float) -> bool:
         progress = trainer.state.progress
         stages, busy = progress.stages, trainer.step(timeout)
@@ -98,8 +97,6 @@ def train(runs: Sequence[Run], metrics_port: int | None = None) -> None:
 
 
 def record(runs: Sequence[Run], metrics_port: int | None = None) -> None:
-    from consumers.recorder.consumer import Recorder
-
     engines = [run.engine for run in runs]
     with ExitStack() as stack:
         recorders = []
@@ -151,6 +148,4 @@ def _take_turns(steps: Sequence[Callable[[float], bool]]) -> None:
 def _metrics(run: Run, port: int | None, read: readings.Reader) -> AbstractContextManager[None]:
     if port is None:
         return nullcontext()
-    from keepup.server.dashboard.ports import metrics_beside  # slow to import
-
     return metrics_beside(run, port, read)

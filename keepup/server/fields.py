@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterable
 from contextlib import closing
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 import python_multipart
@@ -21,7 +21,6 @@ from streams.segments import LONGEST_TEXT
 MOST_TEXTS = 1000  # in a request
 MOST_FIELDS = MOST_TEXTS + 100  # of a form, where each text is one
 KEEP_BAD_BYTES = "surrogateescape"  # so that validation finds them, and names their field
-Model = TypeVar("Model", bound=BaseModel)
 
 _PLAINLY = {
     "missing": "missing",
@@ -72,7 +71,7 @@ async def body_fields(request: Request) -> dict[str, Any]:
     return fields
 
 
-async def checked(model: type[Model], fields: dict[str, Any]) -> Model:
+async def checked[Model: BaseModel](model: type[Model], fields: dict[str, Any]) -> Model:
     try:  # on a thread, since ten megabytes of tags take seconds to read
         return await asyncio.to_thread(model.model_validate, fields)
     except ValidationError as error:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from fastapi import Request
 from starlette.exceptions import HTTPException
@@ -21,7 +20,6 @@ from producers.documents.pieces import Piece
 from producers.languages import Pair
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 MOST_OPEN, MOST_BYTES = 100, 500 << 20  # of jobs that are being translated; of all that are held
 KEPT_FOR = 3600  # seconds, once it is done
 
@@ -82,7 +80,7 @@ class Jobs:
             job.task.cancel()
 
 
-async def on_file(upload: Upload, work: Callable[[Path], T]) -> T:
+async def on_file[T](upload: Upload, work: Callable[[Path], T]) -> T:
     def do() -> T:
         with upload.as_file() as path:
             return work(path)

@@ -6,20 +6,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
 
 from streams.errors import StreamError
 
-Job = TypeVar("Job")
-Answer = TypeVar("Answer")
-Handler = Callable[[list[Job]], Sequence[Answer]]  # an answer for each job
+type Handler[Job, Answer] = Callable[[list[Job]], Sequence[Answer]]  # an answer for each job
 
 MOST_AT_ONCE = 64  # jobs
 STOP_WITHIN = 5  # seconds; a thread that waits for a broker is left behind
 REST = 0.2  # seconds, after a chore that found nothing to do
 
 
-class Worker(Generic[Job, Answer]):
+class Worker[Job, Answer]:
     def __init__(
         self, handle: Handler[Job, Answer], chore: Callable[[], bool] | None = None
     ) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fastapi import Request
 from starlette.exceptions import HTTPException
@@ -27,12 +27,10 @@ from streams.errors import StreamError
 from streams.interpreter import Interpreter
 from streams.log import Log
 from streams.segments import Segment, as_entry
+lazy from keepup.run.live import LiveView
+lazy from trainer.text.reader import Reader
+lazy from trainer.translator import Translation
 
-if TYPE_CHECKING:
-    from trainer.text.reader import Reader
-    from trainer.translator import Translation
-
-T = TypeVar("T")
 Text = tuple[str, str]  # with the start of its translation, as far as a translator has typed it
 Translated = tuple[list["Translation"], int]  # with the model's version
 
@@ -57,8 +55,6 @@ class Service:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        from keepup.run.live import LiveView  # imports torch, which no refusal should wait for
-
         with ExitStack() as stack:
             run, enter = self.run, stack.enter_context
             log, self._shown = enter(run.log(patient=False)), enter(closing(Shown(run.folder)))
@@ -109,14 +105,14 @@ class Service:
         return not self.failing
 
     @property
-    def reader(self) -> "Reader":
+    def reader(self) -> Reader:
         return self._live.reader
 
-    async def promptly(self, work: Callable[[Log, Interpreter], T]) -> T:
+    async def promptly[T](self, work: Callable[[Log, Interpreter], T]) -> T:
         """Short work on the log, which is up to date. One is done at a time."""
         return await _promptly(self._reader.do(work))
 
-    async def at_length(self, work: Callable[[Log, Interpreter], T]) -> T:
+    async def at_length[T](self, work: Callable[[Log, Interpreter], T]) -> T:
         def do() -> T:
             with self.run.log(patient=False) as log, self.run.interpreter(log) as interpreter:
                 return work(log, interpreter)
@@ -184,7 +180,7 @@ def _read(log: Log, interpreter: Interpreter, jobs: list[Callable]) -> list[Any]
     return [job(log, interpreter) for job in jobs]
 
 
-async def _promptly(work: Awaitable[T]) -> T:
+async def _promptly[T](work: Awaitable[T]) -> T:
     try:
         return await asyncio.wait_for(work, LOG_WITHIN)
     except TimeoutError:

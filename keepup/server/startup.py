@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+lazy import torch
+
 from consumers.errors import RunError
 from consumers.recorder.consumer import Recorder
 from keepup.run import erasure, supervisor
@@ -22,6 +24,7 @@ from keepup.server.settings import Web
 from keepup.server.streams import Streams
 from streams.cutting import Cutter
 from streams.log import Log
+lazy from keepup.run.models import Materials, share_bases
 
 logger = logging.getLogger(__name__)
 CHILD_ROLES = ("cut", "train", "record", "watch")
@@ -72,7 +75,7 @@ def serve(
         failures = [""] * len(chores)
         while True:
             streams.stopped_roles = children.revive()
-            failures = [*map(_attempt, chores, failures)]
+            failures = [*map(_attempt, chores, failures, strict=True)]
             time.sleep(CHORES_EVERY)
 
 
@@ -87,10 +90,6 @@ def _check_consulting(consulted: Sequence[tuple[str, str]], runs: dict[str, Run]
 
 
 def _share_the_machine(runs: Sequence[Run]) -> None:
-    import torch
-
-    from keepup.run.models import share_bases
-
     share_bases(runs)
     # Half, since threads that share a core with the trainer's hold each other up at every step.
     torch.set_num_threads(max(1, torch.get_num_threads() // 2))
@@ -100,10 +99,6 @@ def _share_the_machine(runs: Sequence[Run]) -> None:
 def _prepared(run: Run) -> Iterator[Log]:
     """Refuses what a role would refuse, before there are children to do so one by one."""
     engine = run.engine
-    from keepup.run.models import (
-        Materials,  # after the quick checks, which should not wait for torch
-    )
-
     materials = Materials.gather(run)
     with run.lock("serve"), run.log() as log:
         with run.lock("replay"):  # whose roles, unlike orphans, are not worth waiting for

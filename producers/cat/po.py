@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+lazy import polib
+
 from producers.errors import InputError
 from producers.languages import Pair
 from producers.opening import opened
@@ -22,8 +24,6 @@ class Catalog(NamedTuple):
 
 
 def catalog_of(path: Path, pair: Pair) -> Catalog:
-    import polib
-
     with opened(path) as file:
         content = file.read()
     try:

@@ -42,7 +42,7 @@ class Node(NamedTuple):
     """What a tag stands for, and what it encloses in the translation."""
 
     payload: Any
-    content: list["str | Node"]
+    content: list[str | Node]
 
 
 @dataclass

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+lazy import polib
+
 from producers.cat.po import catalog_of
 from producers.documents.pieces import Fill, Piece, line_end
 from producers.languages import Pair
@@ -20,8 +22,6 @@ _EMPTY = re.compile(
 
 
 def rewrite(path: Path, pair: Pair, fill: Fill) -> bytes:
-    import polib
-
     catalog = catalog_of(path, pair)
     if catalog.way < 0:
         raise other_languages(path, [" to ".join(pair[::-1])], pair)

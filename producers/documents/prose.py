@@ -6,6 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import regex
+lazy from markdown_it import MarkdownIt
 
 from producers.documents import web
 from producers.documents.pieces import Fill, Piece, as_unicode, line_end, read_text
@@ -45,8 +46,6 @@ def subtitles(path: Path, pair: Pair, fill: Fill) -> bytes:
 
 def markdown(path: Path, pair: Pair, fill: Fill) -> bytes:
     """The parser says which lines hold prose. The translator itself protects inline syntax."""
-    from markdown_it import MarkdownIt
-
     text, encoding = read_text(path, pair)
     starts = [0, *accumulate(map(len, re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", text)))]
     front = _FRONT_MATTER.match(text)

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+lazy from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
 from producers.errors import InputError
 from producers.opening import opened
 from producers.tables.delimited import Rows
@@ -12,8 +14,6 @@ from producers.tables.delimited import Rows
 
 def sheets(path: Path) -> Iterator[tuple[str, Callable[[], Rows]]]:
     """Each sheet that is neither hidden nor empty: its name, and a way to read it from the top."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     try:
         with opened(path) as file:
             book = CalamineWorkbook.from_filelike(file)

@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -94,13 +93,12 @@ def test_a_split_follows_dates_and_its_seed_and_overwrites_nothing(corpus, split
     assert "1,260 pairs do not hold split.stages = 128" in ended.refusal()
 
 
-def without_opennmt():
-    sys.modules["onmt"] = None
-
-
-def test_without_opennmt_baseline_says_what_to_install(split):
-    ended = attempt("baseline", "final", "--split", split, *TRAINING, before=without_opennmt)
-    assert "OpenNMT-py==3.5.1" in ended.refusal()
+def test_where_opennmt_cannot_be_installed_baseline_says_why(split, tmp_path):
+    env = {"XDG_CACHE_HOME": str(tmp_path), "UV_OFFLINE": "1"}
+    command = ["baseline", "final", "--split", split, "--out", tmp_path / "final.pt", *TRAINING]
+    ended = attempt(*command, env=env)
+    assert ended.code == 2
+    assert "can't install OpenNMT-py==3.5.1 on Python 3.11" in ended.err.splitlines()[-1]
 
 
 def test_a_baseline_resumes_and_is_ready_for_use_and_recency_learns_the_new_words(split):

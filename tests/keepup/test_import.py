@@ -37,7 +37,7 @@ def test_a_memory_serves_at_once_and_is_never_scored(tmp_path, run, imported, to
     sources, targets = zip(PAIRS[0], *new, strict=True)
     ours, frozen = translated(run, *sources), toy_translator.translate(sources)
     assert ours[0] == targets[0]
-    right, was_right = (sum(map(str.__eq__, each, targets)) for each in (ours, frozen))
+    right, was_right = (sum(map(str.__eq__, each, targets, strict=True)) for each in (ours, frozen))
     assert right > was_right + 5
 
     keepup("replay", toy.write(tmp_path / "b.tsv", [PAIRS[1], new[0]]), "--run", run, "--stage", 9)

@@ -4,20 +4,21 @@ import io
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-import pyonmttok
 import sentencepiece
 import torch
 
 from keepup.cli.demo import SITTINGS
+from trainer.sidecar.calls import Sidecar
+from trainer.sidecar.environments import OPENNMT, python_with
 
 _ROWS = [line.split("\t") for line in SITTINGS.read_text("utf-8").splitlines()[2:]]
 ENGLISH, FRENCH = [row[1] for row in _ROWS], [row[2] for row in _ROWS]
 SOURCES, TARGETS = ENGLISH[:8], FRENCH[:8]
 SPECIALS = ["<unk>", "<blank>", "<s>", "</s>"]
+opennmt = Sidecar(OPENNMT, Path(__file__).with_name("as_opennmt.py"), "OpenNmt")
 
 
 def train_sentencepiece(path, texts, size=200, **options):
@@ -41,88 +42,30 @@ def randomise(model):
     return model.eval()
 
 
-def opennmt_checkpoint(folder, text=None, specials=SPECIALS, texts=None, **options):
+def opennmt_checkpoint(folder, text="sentencepiece", specials=SPECIALS, texts=None, **options):
     """Saved by OpenNMT-py's own saver. `text` is sentencepiece, bpe or onmt_tokenize."""
-    from onmt import opts
-    from onmt.inputters.inputter import dict_to_vocabs
-    from onmt.model_builder import build_base_model
-    from onmt.models.model_saver import ModelSaver
-    from onmt.utils.optimizers import Optimizer
-    from onmt.utils.parse import ArgumentParser
-
-    parser = ArgumentParser()
-    opts.train_opts(parser)
-    opt = parser.parse_args(["-data", "{}", "-src_vocab", "unused"])
-    text, texts = text or "sentencepiece", texts or {"src": ENGLISH, "tgt": FRENCH}
-    vars(opt).update(
-        encoder_type="transformer", decoder_type="transformer", enc_layers=2, dec_layers=2,
-        hidden_size=32, word_vec_size=32, heads=4, transformer_ff=64, optim="adam",
-        transforms=[text], _all_transform={text}, data={"corpus": {"transforms": [text]}},
-    )  # fmt: skip
-    vars(opt).update(options)
-    ArgumentParser.update_model_opts(opt)
-    vocab = {"data_task": "seq2seq", "decoder_start_token": opt.decoder_start_token}
+    texts, vocab = texts or {"src": ENGLISH, "tgt": FRENCH}, {}
     for side in ("src", "tgt"):
-        lines = texts["src"] + texts["tgt"] if opt.share_vocab else texts[side]
+        lines = texts["src"] + texts["tgt"] if options.get("share_vocab") else texts[side]
         file = folder / f"{side}.subwords"
-        vocab[side] = specials + _subwords(text, file, lines)
-        vars(opt).update({f"{side}_subword_model": str(file), f"{side}_subword_type": "bpe"})
-        setattr(opt, f"{side}_onmttok_kwargs", AGGRESSIVE)
-    vocabs = dict_to_vocabs(vocab)
-    model = randomise(build_base_model(opt, vocabs))
-    saver = ModelSaver(
-        str(folder / "model"), model, opt, vocabs, Optimizer.from_opt(model, opt),
-        save_format=opt.save_format,
-    )  # fmt: skip
-    saver.save(1)
-    for file in folder.glob("*_1.safetensors"):  # its loader finds only numbered shards
-        file.rename(folder / "model_step_1.00.safetensors")
+        if text == "sentencepiece":
+            pieces = [piece for piece, _ in train_sentencepiece(file, lines, model_type="bpe")[3:]]
+        else:
+            opennmt.call("learn_bpe", text, str(file), lines)
+            pieces = [p for line in opennmt.call("split", text, str(file), lines) for p in line]
+        vocab[side] = specials + list(dict.fromkeys(pieces))
+    opennmt.call("save_random_model", str(folder), text, vocab, options)
     return folder / "model_step_1.pt"
 
 
-AGGRESSIVE = {"mode": "aggressive", "joiner_annotate": True, "case_markup": True}
-
-
-def _subwords(text, file, lines):
-    if text == "sentencepiece":
-        return [piece for piece, _ in train_sentencepiece(file, lines, model_type="bpe")[3:]]
-    options = AGGRESSIVE if text == "onmt_tokenize" else {"mode": "space"}
-    updater = pyonmttok.BPELearner(tokenizer=pyonmttok.Tokenizer(**options), symbols=150)
-    for line in lines:
-        updater.ingest(line)
-    tokenizer = updater.learn(str(file))
-    if text == "bpe":
-        tokenizer = subword_nmt(file).segment_tokens
-        lines = [line.split() for line in lines]
-    return list(dict.fromkeys(piece for line in lines for piece in tokenizer(line)))
-
-
-def subword_nmt(codes):
-    from subword_nmt.apply_bpe import BPE
-
-    with codes.open(encoding="utf-8") as file:
-        return BPE(file)
-
-
 def opennmt_model(checkpoint):
-    """As onmt_translate loads it."""
-    from argparse import Namespace
-
-    from onmt.model_builder import load_test_model
-
-    opt = Namespace(world_size=1, gpu=-1, gpu_ranks=[], precision="fp32")
-    with torch.serialization.safe_globals([Namespace]):
-        return load_test_model(opt, model_path=str(checkpoint))[1]
-
-
-@torch.no_grad()
-def opennmt_logits(model, source, inputs):
-    source, target = (torch.tensor(ids)[None, :, None] for ids in (source, [*inputs, 0]))
-    return model.generator(model(source, target, torch.tensor([source.shape[1]]))[0])[0]
+    """As onmt_translate loads it now: a function from ids to logits."""
+    model = opennmt.call("load", str(checkpoint))
+    return lambda source, inputs: torch.tensor(opennmt.call("logits", model, source, inputs))
 
 
 def opennmt_command(name, *arguments):
-    command = [Path(sys.executable).with_name(name), *arguments]
+    command = [python_with(OPENNMT).with_name(name), *arguments]
     env = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
     with tempfile.TemporaryDirectory() as scratch:  # it leaves files where it runs
         done = subprocess.run(

@@ -64,11 +64,11 @@ def test_hybrid_learns_the_toy_task(toy_translator, precision, online):
     parts = Parts(memory=Memory(), stages=stages, gate=Gate(), online=online)
     learner = Learner(toy_translator.place("cuda", precision), parts, Interpreter())
     sources, targets = map(list, zip(*toy.pairs(60, seed=9), strict=True))
-    before = sum(map(str.__eq__, learner.serve(sources), targets))
+    before = sum(map(str.__eq__, learner.serve(sources), targets, strict=True))
     segments = [Segment(source=source, target=target) for source, target in toy.pairs(400)]
     for first in range(0, len(segments), 200):
         learner.interpreter.take(segments[first : first + 200])
         learner.translate()
         learner.update()
         assert learner.consolidate()[1].kind == "promoted"
-    assert before < 15 and sum(map(str.__eq__, learner.serve(sources), targets)) > 40
+    assert before < 15 and sum(map(str.__eq__, learner.serve(sources), targets, strict=True)) > 40

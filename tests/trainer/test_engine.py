@@ -55,7 +55,7 @@ def test_each_output_goes_on_from_its_own_prefix(toy_translator, decoding):
     assert toy_translator.translate_parts(SOURCES, decoding, prefixes=own) == free
     odd = ["vert", "", "œuvre 😀 et", "le " * 60 + "vert"]  # the model lacks œ and 😀
     outputs = toy_translator.translate_parts(SOURCES[:4], decoding, prefixes=odd)
-    assert all(map(str.startswith, outputs, odd))
+    assert all(map(str.startswith, outputs, odd, strict=True))
     assert outputs[1] == free[1] and len(outputs[0].split()) > 2
 
 

@@ -64,7 +64,7 @@ def test_m2m100_and_nllb_agree_with_transformers_and_export_to_opennmt(nllb, tmp
     assert model.search(sources[:3]) == theirs
     opennmt.save(model, tmp_path / "out.pt")
     exported = oracles.opennmt_model(tmp_path / "out.pt")
-    oracles.assert_same_logits(model, partial(oracles.opennmt_logits, exported))
+    oracles.assert_same_logits(model, exported)
     with pytest.raises(ModelError, match=r"set loading\.target_prefix"):
         formats.load(str(tmp_path), ("en", "iu"))
 

@@ -1,15 +1,12 @@
 """OpenNMT-py checkpoints in and out, with OpenNMT-py as the oracle."""
 
 import json
-from argparse import Namespace
-from functools import partial
 
-import pyonmttok
 import pytest
 import torch
 
 from tests.support import oracles, toy
-from tests.support.oracles import SOURCES, opennmt_checkpoint, opennmt_logits, opennmt_model
+from tests.support.oracles import SOURCES, opennmt_checkpoint, opennmt_model
 from trainer import formats
 from trainer.errors import ModelError
 from trainer.formats import native, opennmt
@@ -63,35 +60,19 @@ def edit(path, change):
     torch.save(checkpoint, path)
 
 
-def opennmt_greedy(config, sources):
-    """Text, by OpenNMT-py's own transforms and search."""
-    from onmt.bin.translate import _get_parser
-    from onmt.inference_engine import InferenceEnginePY
-    from onmt.utils.parse import ArgumentParser
-
-    options = ["-config", str(config), "-src", "unused", "-beam_size", "1", "-max_length", "20"]
-    opt = _get_parser().parse_args([*options, "-output", f"{config}.out"])
-    ArgumentParser._get_all_transform_translate(opt)
-    ArgumentParser._validate_transforms_opts(opt)
-    ArgumentParser.validate_translate_opts_dynamic(opt)
-    with torch.serialization.safe_globals([Namespace]):
-        engine = InferenceEnginePY(opt)
-    return [best[0] for best in engine.infer_list(sources)[1]]
-
-
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_logits_and_greedy_output_agree_on_the_way_in_and_out(name, tmp_path):
     path = opennmt_checkpoint(tmp_path, **ARCHITECTURES[name])
     options = TO_FRENCH if name == "nllb" else formats.AS_STORED
     model = load(path, options)
     oracle = opennmt_model(path)
-    oracles.assert_same_logits(model, partial(opennmt_logits, oracle))
+    oracles.assert_same_logits(model, oracle)
 
     target, sources = model.target, [source for source, _ in oracles.examples(model)]
     banned = [target.ids[piece] for piece in target.reserved if piece != "</s>"]
     for source, output in zip(sources, model.search(sources), strict=True):
         start = [target.ids[piece] for piece in target.prefix]
-        logits = opennmt_logits(oracle, source, start + output)[len(start) - 1 :]
+        logits = oracle(source, start + output)[len(start) - 1 :]
         chosen = logits.index_fill(1, torch.tensor(banned), -torch.inf).argmax(1).tolist()
         assert chosen[:-1] == output
         assert chosen[-1] == target.ids["</s>"] or len(output) == 3 * len(source) + 20
@@ -99,7 +80,7 @@ def test_logits_and_greedy_output_agree_on_the_way_in_and_out(name, tmp_path):
     Updater(model).learn_stage([("Ÿ naïve 😀", "Œ naïf 😀")], Stages())
     opennmt.save(model, tmp_path / "out.pt")
     oracle = opennmt_model(tmp_path / "out.pt")
-    oracles.assert_same_logits(model, partial(opennmt_logits, oracle))
+    oracles.assert_same_logits(model, oracle)
     again = load(tmp_path / "out.pt", options)
     assert again.weights_sha256() == model.weights_sha256()
     assert oracles.examples(again) == oracles.examples(model)
@@ -124,17 +105,15 @@ def test_an_export_reads_and_writes_text_as_opennmt_does(name, tmp_path):
     Updater(model).learn_stage(pairs, Stages(learning_rate=5e-3, epochs=60))
     sources, targets = map(list, zip(*pairs, strict=True))
     assert model.translate(sources) == targets
-    assert opennmt_greedy(opennmt.save(model, tmp_path / "out.pt"), sources) == targets
+    config = opennmt.save(model, tmp_path / "out.pt")
+    assert oracles.opennmt.call("greedy", str(config), sources) == targets
 
 
-def test_bpe_pieces_are_those_of_subword_nmt_and_pyonmttok(tmp_path):
-    ours = load(opennmt_checkpoint(tmp_path, text="bpe")).target
-    theirs = oracles.subword_nmt(tmp_path / "tgt.subwords")
-    assert all(ours.split(line) == theirs.segment(line).split() for line in oracles.FRENCH)
-    ours = load(opennmt_checkpoint(tmp_path, text="onmt_tokenize")).target
-    codes = str(tmp_path / "tgt.subwords")
-    theirs = pyonmttok.Tokenizer(**oracles.AGGRESSIVE, bpe_model_path=codes)
-    assert all(ours.split(line) == theirs(line) for line in oracles.FRENCH)
+@pytest.mark.parametrize("text", ["bpe", "onmt_tokenize"])
+def test_bpe_pieces_are_those_of_subword_nmt_and_pyonmttok(text, tmp_path):
+    ours = load(opennmt_checkpoint(tmp_path, text=text)).target
+    theirs = oracles.opennmt.call("split", text, str(tmp_path / "tgt.subwords"), oracles.FRENCH)
+    assert list(map(ours.split, oracles.FRENCH)) == theirs
 
 
 @pytest.mark.parametrize("text", ["sentencepiece", "bpe", "onmt_tokenize"])
@@ -152,7 +131,7 @@ def test_a_rotary_checkpoint_from_before_the_option_interleaves(tmp_path):
     path = opennmt_checkpoint(tmp_path, **ARCHITECTURES["rotary-interleaved"])
     oracle = opennmt_model(path)
     edit(path, lambda checkpoint: delattr(checkpoint["opt"], "rotary_interleave"))
-    oracles.assert_same_logits(load(path), partial(opennmt_logits, oracle))
+    oracles.assert_same_logits(load(path), oracle)
 
 
 def test_nllb_needs_its_languages_named(tmp_path):

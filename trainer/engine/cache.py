@@ -38,7 +38,7 @@ class DecoderCache(NamedTuple):
     positions: Tensor  # [rows], of the token that each row reads next
 
     @classmethod
-    def empty(cls, source: Encoded, beam: int = 1) -> "DecoderCache":
+    def empty(cls, source: Encoded, beam: int = 1) -> DecoderCache:
         # The source is read at every step, so it is worth laying out in order.
         ordered = [KVCache(*map(Tensor.contiguous, layer)) for layer in source.layers]
         sentences, heads, _, width = ordered[0].keys.shape
@@ -51,19 +51,19 @@ class DecoderCache(NamedTuple):
     def room(self) -> int:
         return self.layers[0].keys.shape[2]
 
-    def with_room(self, length: int) -> "DecoderCache":
+    def with_room(self, length: int) -> DecoderCache:
         if length <= self.room:
             return self
         room = -(-length // BLOCK) * BLOCK
         layers = [KVCache(*(_padded(x, room) for x in layer)) for layer in self.layers]
         return self._replace(layers=layers)
 
-    def keep(self, sentences: Tensor, rows: Tensor) -> "DecoderCache":
+    def keep(self, sentences: Tensor, rows: Tensor) -> DecoderCache:
         """These sentences and rows, in this order. It reuses the memory of this cache."""
         source = Encoded(self.source.filled[sentences], _moved(self.source.layers, sentences))
         return DecoderCache(source, _moved(self.layers, rows), self.positions[rows])
 
-    def join(self, other: "DecoderCache") -> "DecoderCache":
+    def join(self, other: DecoderCache) -> DecoderCache:
         """The other's rows come after these. Both must have the same beam."""
         filled = _stacked(self.source.filled[..., None], other.source.filled[..., None])[..., 0]
         source = Encoded(filled, _joined(self.source.layers, other.source.layers))
@@ -90,7 +90,7 @@ def _moved(layers: list[KVCache], rows: Tensor) -> list[KVCache]:
 
 
 def _joined(first: list[KVCache], second: list[KVCache]) -> list[KVCache]:
-    return [KVCache(*map(_stacked, *pair)) for pair in zip(first, second, strict=True)]
+    return [KVCache(*map(_stacked, *pair, strict=True)) for pair in zip(first, second, strict=True)]
 
 
 def _stacked(first: Tensor, second: Tensor) -> Tensor:

@@ -2,15 +2,13 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
-Result = TypeVar("Result")
 _mine = threading.local()
 
 
-def recorded(work: Callable[[], Result], device: torch.device) -> Callable[[], Result]:
+def recorded[Result](work: Callable[[], Result], device: torch.device) -> Callable[[], Result]:
     """Redoes `work` on the same tensors, whose contents may change. It must have run once before.
 
     A thread's recordings share their memory, so a result lasts until the next replay of any.

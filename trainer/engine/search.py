@@ -34,7 +34,7 @@ class LogitsProcessor(Protocol):
     def spare(self) -> Sequence[str]:
         """Pieces that the model lacks. `adjust` adds a column for each to the logits' end."""
 
-    def select(self, sources: list[int]) -> "LogitsProcessor":
+    def select(self, sources: list[int]) -> LogitsProcessor:
         """For a batch of these sources."""
 
     def adjust(

@@ -32,7 +32,7 @@ class Pattern:
         self.row_starts = torch.searchsorted(cells, torch.arange(0, height * width, width))
 
     @classmethod
-    def of(cls, used: Tensor) -> "Pattern":
+    def of(cls, used: Tensor) -> Pattern:
         """From booleans. All their dimensions but the last make up the height."""
         return cls(used.flatten().nonzero()[:, 0], used.numel() // used.shape[-1], used.shape[-1])
 

@@ -49,7 +49,7 @@ def vocabularies(
 ) -> tuple[Vocabulary, Vocabulary]:
     config, text = files["config.json"], files.get("tokenizer_config.json", {})
     own = [text.get("source_lang") or "", text.get("target_lang") or ""]
-    if not all(map(_may_cover, own, pair)):
+    if not all(map(_may_cover, own, pair, strict=True)):
         raise ModelError(f"{name} translates {'-'.join(own)}, not {'-'.join(pair)}")
 
     def side(model: str, vocabulary: str) -> Vocabulary:

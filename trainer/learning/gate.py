@@ -134,7 +134,7 @@ def _as_served(
     both = zip(*(passes for _, passes in systems), strict=True)
     moves = [move for a, b in both if a and b for move in (a.losses - b.losses).abs().tolist()]
     if decoder := systems[0][0].memory:
-        recalls = [*map(decoder.recall, sources, views)]
+        recalls = [*map(decoder.recall, sources, views, strict=True)]
         new, old = (
             _sums(each.memory.rescored(recalls, targets, passes), focus)
             for each, passes in systems
@@ -148,7 +148,7 @@ def _as_served(
         outputs = (
             [each.text for each in system.translate(sources, views)] for system, _ in systems
         )
-        new, old = (np.array([*map(edits, each, targets)], _EDITS) for each in outputs)
+        new, old = (np.array([*map(edits, each, targets, strict=True)], _EDITS) for each in outputs)
         change, error = _excess(new, old, "edits")
         if change > -error / 2:  # so few sentences can't vouch for a far move that only draws
             return MORE_EDITS

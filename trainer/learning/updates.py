@@ -31,8 +31,8 @@ class Outcome:
     too_long: int = 0  # pairs
     grew: bool = False
 
-    def __add__(self, other: "Outcome") -> "Outcome":
-        *sums, grew = map(operator.add, astuple(self), astuple(other))
+    def __add__(self, other: Outcome) -> Outcome:
+        *sums, grew = map(operator.add, astuple(self), astuple(other), strict=True)
         return replace(Outcome(*sums), grew=bool(grew))
 
     @property

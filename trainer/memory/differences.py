@@ -173,11 +173,11 @@ class Contrast:
         """The rivals from which it does not plainly tell its source."""
         return [r for r in rivals if (s := self.support(r)).sum() < CLEAR or s.min() < -STALE]
 
-    def hidden(self, rivals: Iterable[str], second: "Contrast") -> list[str]:
+    def hidden(self, rivals: Iterable[str], second: Contrast) -> list[str]:
         """Those that a second opinion, made without the near-repeats, tells apart much better."""
         return [r for r in self.doubted(rivals) if self._hides(r, second)]
 
-    def _hides(self, rival: str, second: "Contrast") -> bool:
+    def _hides(self, rival: str, second: Contrast) -> bool:
         if self.output == second.output or not (telling := second.telling(rival)).any():
             return False
         support, wanted = self.support(rival), second.support(rival).sum()
@@ -195,7 +195,7 @@ class Contrast:
         only_added = Counter(words(rival)) <= Counter(words(self.source))
         return only_added or bool(self.support(rival).min() < -LOCATED)
 
-    def mended_start(self, rivals: Sequence[str], second: "Contrast") -> str:
+    def mended_start(self, rivals: Sequence[str], second: Contrast) -> str:
         """Its own words up to the first hidden difference, then the second's through the last."""
         ours, theirs = self.tokens, second.tokens
         telling = np.any([second.telling(rival) for rival in rivals], 0)

@@ -34,7 +34,7 @@ class Mixer(nn.Module):
         self.deeper = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU())
 
     @classmethod
-    def prior(cls) -> "Mixer":
+    def prior(cls) -> Mixer:
         """What one learned through t5-small, on memories of all sizes."""
         mixer = cls()
         mixer.load_state_dict(safetensors.torch.load_file(PRIOR))

@@ -96,7 +96,7 @@ class Neighbours:
         contexts = before_each(self._labels.masked_fill(self._labels == self._end, NONE), CONTEXT)
         self._contexts = contexts.masked_fill((contexts == NONE).cumsum(1) > 0, NONE)
         edges = np.cumsum([1, *(len(ids) for _, ids in found.values())])
-        places = dict(zip(found, map(np.arange, edges, edges[1:]), strict=True))
+        places = dict(zip(found, map(np.arange, edges[:-1], edges[1:], strict=True), strict=True))
         chosen, features, codes, tallies = [], [], [], []
         for index, (source, matches) in enumerate(zip(sources, recalled, strict=True)):
             spans = [places[match.sentence] for match in matches]

@@ -27,7 +27,7 @@ class MemoryProcessor:
         self.neighbours, self.mixer, self.sizes, self.batch = neighbours, mixer, sizes, batch
         self.spare, self.for_model = neighbours.spare, neighbours.for_model
 
-    def select(self, sources: list[int]) -> "MemoryProcessor":
+    def select(self, sources: list[int]) -> MemoryProcessor:
         return MemoryProcessor(self.neighbours, self.mixer, self.sizes, sources)
 
     def adjust(

@@ -24,7 +24,7 @@ class MemoryView:
     history: bool = True  # whether replayed and imported pairs come back too, or only live edits
     trust: Trust = lambda pair, view: True
 
-    def before(self, ordinal: int) -> "MemoryView":
+    def before(self, ordinal: int) -> MemoryView:
         return replace(self, log=self.log.within((0, ordinal)))
 
     def accepts(self, ordinal: int) -> bool:

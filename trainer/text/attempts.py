@@ -7,7 +7,7 @@ their outputs, so that the attempts of many sentences go through the model in on
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import regex
 from rapidfuzz.distance import Indel
@@ -22,7 +22,6 @@ from trainer.text.sentences import halves
 from trainer.text.vocabulary import context, unaccented
 from trainer.text.words import words
 
-T = TypeVar("T")
 Rewrite = tuple[int, int, str]  # a part of a source, and what to put there
 _HARM = {"repetition": 4, "omission": 3}  # each other fault counts as 2
 MUCH_THE_SAME = 0.5  # share of words in common
@@ -39,7 +38,7 @@ class Job:
     longest: int  # tokens, above which it is cut anywhere
     prefix: str = ""
     # For a source and its first result: the terms that the memory has taught, and that it lacks.
-    taught: Callable[[str, "Result"], list[Use]] = lambda source, result: []
+    taught: Callable[[str, Result], list[Use]] = lambda source, result: []
 
 
 class Hints(NamedTuple):
@@ -61,7 +60,7 @@ class Attempt(NamedTuple):
     beam: bool = False
     hints: Hints = NO_HINTS
 
-    def hinted(self, **hints: Any) -> "Attempt":
+    def hinted(self, **hints: Any) -> Attempt:
         return self._replace(hints=self.hints._replace(**hints))
 
 
@@ -86,10 +85,10 @@ class Result:
         return any(fault.kind in kinds for fault in self.faults)
 
 
-Steps = Generator[list[Attempt], list[Output], T]
+type Steps[T] = Generator[list[Attempt], list[Output], T]
 
 
-def run(steps: Steps[T], decode: Callable[[list[Attempt]], list[Output]]) -> T:
+def run[T](steps: Steps[T], decode: Callable[[list[Attempt]], list[Output]]) -> T:
     try:
         attempts = next(steps)
         while True:
@@ -98,7 +97,7 @@ def run(steps: Steps[T], decode: Callable[[list[Attempt]], list[Output]]) -> T:
         return done.value
 
 
-def together(every: Iterable[Steps[T]]) -> Steps[list[T]]:
+def together[T](every: Iterable[Steps[T]]) -> Steps[list[T]]:
     """Runs them side by side."""
     active = dict(enumerate(every))
     results: dict[int, T] = {}

@@ -53,7 +53,10 @@ def _taken_apart(source: str, target: str, reader: Reader) -> list[tuple[str, st
         else each.as_written
         for each in others
     ]
-    sides = [marked(each.source, each) for each in ones], list(map(marked, targets, others))
+    sides = (
+        [marked(each.source, each) for each in ones],
+        list(map(marked, targets, others, strict=True)),
+    )
     raws = {own: raw for raw, own in owns.items()}
     return [_with_stand_ins(one, other, raws) for one, other in align(*sides)]
 

@@ -1,15 +1,18 @@
 """Text into subword pieces and back, by SentencePiece or by OpenNMT's tokeniser."""
 
+import json
 import re
-import tempfile
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
 
-from trainer.errors import ModelError
+from trainer import sidecar
+from trainer.sidecar.calls import Sidecar
+from trainer.sidecar.environments import TOKENIZER
 
 NO_BREAK_SPACES = "\u00a0\u202f"
 
@@ -37,8 +40,8 @@ class Tokenizer:
             return _SentencePiece(self.model)
         if self.kind == "bpe":  # subword-nmt's convention
             options = {"mode": "space", "joiner": "@@", "joiner_annotate": True}
-            return _OpenNmt(self.model, "bpe", options)
-        return _OpenNmt(self.model, self.subword_type, self.options)
+            return _OpenNmt(self.model, "bpe", json.dumps(options))
+        return _OpenNmt(self.model, self.subword_type, json.dumps(self.options))
 
 
 class _SentencePiece:
@@ -66,29 +69,20 @@ class _SentencePiece:
         return list(piece)
 
 
+@cache  # one process for all the versions of a model
 class _OpenNmt:
-    def __init__(self, model: bytes, subword_type: str, options: dict[str, Any]) -> None:
-        try:
-            import pyonmttok
-        except ImportError as error:  # it has no build for every system and Python
-            raise ModelError(
-                "this model's tokeniser needs pyonmttok, on Linux with Python 3.12"
-            ) from error
-        with tempfile.TemporaryDirectory() as folder:  # it reads models only from files
-            path = Path(folder, "model")
-            path.write_bytes(model)
-            key = "bpe_model_path" if subword_type == "bpe" else "sp_model_path"
-            self._tokenizer = pyonmttok.Tokenizer(**options, **{key: str(path)})
-        used = self._tokenizer.options
-        self._joiner = used["joiner"] if used["joiner_annotate"] else ""
+    def __init__(self, model: bytes, subword_type: str, options: str) -> None:
+        file = Path(sidecar.__file__).with_name("tokenizer.py")
+        given = model, subword_type, json.loads(options)
+        self._tokenizer = Sidecar(TOKENIZER, file, "Tokenizer", *given)
+        self._joiner = self._tokenizer.call("joiner")
 
     def split(self, text: str) -> list[str]:
         # These three are markup to the tokeniser: a feature separator and placeholder brackets.
-        plain = text.translate(str.maketrans("￨｟｠", "|()"))
-        return self._tokenizer.tokenize(plain, training=False)[0]
+        return self._tokenizer.call("split", text.translate(str.maketrans("￨｟｠", "|()")))
 
     def join(self, pieces: list[str]) -> str:
-        return self._tokenizer.detokenize(pieces)
+        return self._tokenizer.call("join", pieces)
 
     def spell(self, piece: str) -> list[str]:
         joiner = self._joiner

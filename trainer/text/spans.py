@@ -96,7 +96,7 @@ class Masked(NamedTuple):
     text: str
     raws: list[str]  # what was written for each of its characters
 
-    def collapse(self, spans: Iterable[Span]) -> "Masked":
+    def collapse(self, spans: Iterable[Span]) -> Masked:
         """The spans are in order, and do not overlap."""
         text, raws, done = [], [], 0
         for start, end, character in spans:
@@ -105,13 +105,13 @@ class Masked(NamedTuple):
             done = end
         return Masked("".join(text) + self.text[done:], raws + self.raws[done:]) if text else self
 
-    def collapse_all(self, pattern: regex.Pattern[str], character: str) -> "Masked":
+    def collapse_all(self, pattern: regex.Pattern[str], character: str) -> Masked:
         return self.collapse((*match.span(), character) for match in pattern.finditer(self.text))
 
     def raw(self, start: int = 0, end: int | None = None) -> str:
         return "".join(self.raws[start:end])
 
-    def cut(self, start: int, end: int) -> "Masked":
+    def cut(self, start: int, end: int) -> Masked:
         return Masked(self.text[start:end], self.raws[start:end])
 
 

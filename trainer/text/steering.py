@@ -42,7 +42,7 @@ class _Steering:
     terms: Sequence[list[Spellings]]  # for each source
     spare: Sequence[str] = ()
 
-    def select(self, sources: list[int]) -> "_Steering":
+    def select(self, sources: list[int]) -> _Steering:
         hints, terms = [self.hints[i] for i in sources], [self.terms[i] for i in sources]
         return replace(self, hints=hints, terms=terms)
 

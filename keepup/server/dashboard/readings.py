@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from consumers.errors import RunError
 from keepup.run.folder import Run
 from streams.evaluations import Progress
+lazy from dashboards.alerts import ALERTS, WAITING
+lazy from dashboards.page.answers import Asker
 
 Values = Mapping[str, float | None]
 Reader = Callable[[], Values]
@@ -25,9 +27,6 @@ def of_progress(progress: Progress) -> Values:
 
 
 def of_results(run: Run) -> Values:
-    from dashboards.alerts import ALERTS, WAITING  # slow to import, and only the recorder asks
-    from dashboards.page.answers import Asker
-
     results = run.results
     try:
         recorded, progress = results.progress()

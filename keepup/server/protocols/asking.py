@@ -1,6 +1,6 @@
 """What keepup's own routes have in common: their requests' form, and its place in OpenAPI."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict
@@ -26,11 +26,10 @@ class Refusal(BaseModel):
     error: str
 
 
-Model = TypeVar("Model", bound=Asked)
 REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal}, "5XX": {"model": Refusal}}
 
 
-async def read(
+async def read[Model: Asked](
     streams: Streams, request: Request, role: Role, model: type[Model]
 ) -> tuple[Service, Model]:
     streams.open_to(request, role)  # before a large body is looked at

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request
 from pydantic import AliasChoices, AliasGenerator, BaseModel, ConfigDict, Field, ValidationError
@@ -36,9 +36,6 @@ class _Languages(_Fields):
     model_tag: str | None = None  # a stream's name, where a pair has several
 
 
-Asked = TypeVar("Asked", bound=_Languages)
-
-
 class _Translate(_Languages):
     input: MaybeEmpty = ""  # memoQ sends none for a segment of tags alone
 
@@ -58,7 +55,9 @@ class _Customize(_Languages):
 def router(streams: Streams) -> APIRouter:
     routes = APIRouter()
 
-    async def read(request: Request, role: Role, model: type[Asked]) -> tuple[Service, Asked]:
+    async def read[Asked: _Languages](
+        request: Request, role: Role, model: type[Asked]
+    ) -> tuple[Service, Asked]:
         asked = await checked(model, await all_fields(request))
         languages = asked.src_lang_code, asked.trg_lang_code
         # Trados makes up a tag for each project that it sends back.
