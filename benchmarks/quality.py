@@ -20,9 +20,10 @@ from itertools import islice
 from pathlib import Path
 from statistics import mean
 
-from gains import corrected_uses, found_terms, gain
+from gains import corrected_uses, gain
 
 from consumers.learner.terms import Terms
+from dashboards.page.found_terms import found_terms
 from keepup.run.folder import Run
 from keepup.run.status import status
 from producers.files import read_rows

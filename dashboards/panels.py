@@ -25,6 +25,7 @@ class Panel:
     caption: str = ""  # under a stat, with its columns in braces
     lacking: str = ""  # in its place, while there is no value
     from_zero: bool = False  # so that a steady cost looks steady
+    of_terms: bool = False  # a table that can be searched, and whose terms open to their sentences
 
     def title_for(self, choice: str) -> str:
         return f"{choice}: {self.title}"
@@ -181,12 +182,29 @@ HEADLINE = [
 _WEEKS = f"""SELECT week(last_time) AS "Week", CAST(sum(segments) AS bigint) AS "Sentences",
         CAST(sum(ter_reference_length) AS bigint) AS "Words",
         CAST(sum(baseline_ter_edits - ter_edits) AS bigint) AS "Words saved",
-        CAST(sum({sql.KEYSTROKES_SAVED}) AS bigint) AS "Keystrokes saved"
+        CAST(round(sum({sql.KEYSTROKES_SAVED})) AS bigint) AS "Keystrokes saved"
     FROM blocks WHERE stream = :stream AND size = 10 AND block > (
         SELECT coalesce(max(block), 0) - 10000 FROM blocks WHERE stream = :stream AND size = 10)
     GROUP BY 1 ORDER BY 1 DESC LIMIT 26"""
-EDITS = f"""SELECT {sql.sums(["segments", *sql.counts("TER")])}
+_EDITS = f"""SELECT {sql.sums(["segments", *sql.counts("TER")])}
     FROM blocks WHERE stream = :stream AND size = {BLOCK_SIZES[-1]}"""
+VERDICTS = {  # by the count of sentences, and the share of the frozen model's edits that was saved
+    "count < 30 OR saved IS NULL": "With {} scored, it is too early to say whether translators "
+    "edit less.",
+    "saved > 0": "Over {} sentences, translators had to edit {}% fewer words than with the "
+    "frozen model.",
+    "saved < 0": "Over {} sentences, translators had to edit {}% more words than with the "
+    "frozen model.",
+    "saved = 0": "Over {} sentences, translators had to edit as many words as with the "
+    "frozen model.",
+}
+VERDICT = f"""SELECT count, abs(saved) AS share, ter_reference_length AS words,
+        CASE {" ".join(f"WHEN {case} THEN '{phrase}'" for case, phrase in VERDICTS.items())} END
+            AS phrase
+    FROM (SELECT ter_reference_length, CAST(coalesce(segments, 0) AS bigint) AS count, CAST(
+            round(100 - 100 * ter_edits / nullif(baseline_ter_edits, 0)) AS bigint) AS saved
+        FROM ({_EDITS}) AS sums) AS shares"""
+HEALTHY, UNHEALTHY = "Nothing is wrong.", "Something needs attention."
 EFFORT = [
     Panel(
         "Saved by week",
@@ -292,8 +310,33 @@ TERMS = [
         ORDER BY in_target - in_baseline DESC, term LIMIT 200""",
         "How often each has the wanted translation. First come those that the frozen model misses.",
         width=24,
+        of_terms=True,
     ),
 ]
+FOUND_TERMS = Panel(  # by page/found_terms.py, from these rows, and so not in Grafana
+    "Found terms",
+    "table",
+    # In steps of 200 on a long stream, since counting takes up to a second.
+    """SELECT position, time, stage, repeat, source, target, baseline, output FROM segments
+    WHERE stream = :stream AND NOT superseded AND source <> '' AND position <= (
+        SELECT max(position) - CASE WHEN max(position) < 400 THEN 0 ELSE max(position) % 200 END
+        FROM segments WHERE stream = :stream)
+    ORDER BY position DESC LIMIT 2000""",
+    "In the last 2,000 sentences: phrases that translators mostly render by a word "
+    "that the frozen model misses.",
+    width=24,
+    of_terms=True,
+)
+LATEST_USES = """SELECT position FROM terms WHERE stream = :stream AND term = :term
+    ORDER BY stage DESC, position DESC LIMIT 5"""
+
+
+def term_sentences(positions: list[int]) -> Panel:
+    among = ", ".join(map(str, [-1, *positions]))
+    rest = f"AND position IN ({among}) ORDER BY position DESC"
+    return _sentences("Sentences", "The latest first.", rest)
+
+
 DECISIONS = [
     Panel(
         "Loss at the gate",

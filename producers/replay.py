@@ -3,11 +3,14 @@
 import json
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from pydantic_core import to_json
 
@@ -65,6 +68,7 @@ class Spool:
 
     def __init__(self, rows: Iterable[Row]) -> None:
         self._file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115
+        weakref.finalize(self, _discard, self._file)
         self.count, values = 0, map(as_json, rows)
         while chunk := list(islice(values, CHUNK)):
             self._file.write(b"\n".join(chunk) + b"\n")
@@ -77,6 +81,11 @@ class Spool:
     def __iter__(self) -> Iterator[bytes]:
         self._file.seek(0)
         return map(bytes.rstrip, self._file)
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # on a full disk, closing tries to write again
+        file.close()
 
 
 class Clock:

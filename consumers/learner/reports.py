@@ -18,10 +18,10 @@ from streams.evaluations import (
     now,
 )
 from streams.interpreter import EXCERPT
+from streams.words import words
 from trainer.learner import Result
 from trainer.metrics.scoring import FOUR_GRAMS, Counts, Scorer, edits, total
 from trainer.text.checks import figure_errors
-from trainer.text.words import words
 
 Pairs = Sequence[tuple[str, str]]
 

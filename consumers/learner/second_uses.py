@@ -6,7 +6,7 @@ from streams.interpreter import Interpreter
 from streams.segments import Origin
 from streams.sqlite import Database
 from streams.view import PAGE, Pair
-from trainer.text.words import words
+from streams.words import words
 
 MOST_COMMON = 200_000  # words held in memory
 _TABLE = "CREATE TABLE IF NOT EXISTS words (word PRIMARY KEY, first, second) WITHOUT ROWID"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from streams.evaluations import Scored, TermUse
-from trainer.text.words import words
+from streams.words import words
 
 Term = tuple[Sequence[str], Sequence[str]]  # its forms in the source, and its accepted translations
 
@@ -41,5 +41,5 @@ class Terms:
                 f"in_{key}": any(_holds(_words(getattr(event, key)), _words(w)) for w in wanted)
                 for key in ("target", "output", "baseline")
             }
-            about = event.model_dump(include={"position", "time", "stage", "repeat"})
+            about = {key: getattr(event, key) for key in ("position", "time", "stage", "repeat")}
             yield TermUse(term=names[0], wanted=wanted[0], **about, **found)

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from dashboards import panels, sql
+from dashboards.alerts import ALERTS
 from dashboards.panels import Panel, Section
 
 Json = dict[str, Any]
 SOURCE = {"type": "grafana-postgresql-datasource", "uid": "keepup"}
 GRAFANA = "11.6.0"  # whose form the panels' options have; later versions convert them
 _IN_RANGE = "last_time >= $__timeFrom() AND first_time <= $__timeTo()"
-_HEIGHTS = {"stat": 4, "sentences": 12}
+_HEIGHTS = {"stat": 4, "sentences": 12, "Verdict": 3}  # by kind or title
 _LONG_TEXTS = ("Source", "Reference", "Frozen", "Adapted", "Reason", "Record")
 _CHART = {
     "legend": {"displayMode": "list", "placement": "bottom", "showLegend": True, "calcs": []},
@@ -52,14 +53,25 @@ def _overview() -> Json:
         _variable(name, query, many=True, hidden=True) for name, query in panels.CHOICES.items()
     ]
     variables += [_variable(n, f"SELECT {end} {_SPAN}", hidden=True) for n, end in _RANGE.items()]
+    sections = [Section("In short", [_verdict()]), *panels.SECTIONS]
     over_time = "/d/keepup-time?var-stream=${stream}&from=${first}&to=${last}"
     return _dashboard(
         "keepup",
         "keepup",
-        [(section, [_panel(panel) for panel in section.panels]) for section in panels.SECTIONS],
+        [(section, [_panel(panel) for panel in section.panels]) for section in sections],
         [_streams("stream"), *variables],
         [_link("Over stream time", over_time), _link("Runs side by side", "/d/keepup-runs")],
     )
+
+
+def _verdict() -> Panel:
+    firing = " OR ".join(f"{alert.value} > {alert.limit}" for alert in ALERTS)
+    phrase = "replace(replace(phrase, '%', '%%'), '{}', '%s')"
+    query = f"""SELECT format({phrase}, count, share) || ' ' || (SELECT CASE WHEN {firing}
+            THEN '{panels.UNHEALTHY}' ELSE '{panels.HEALTHY}' END
+            FROM streams WHERE stream = :stream) AS "Verdict"
+        FROM ({panels.VERDICT}) AS verdict"""
+    return Panel("Verdict", "table", query, "By TER's edits, and by the alerts.", width=24)
 
 
 def _over_time() -> Json:
@@ -126,7 +138,7 @@ def _placed(sections: list[tuple[Section, list[Json]]]) -> Iterator[Json]:
         for panel, content in zip(section.panels, drawn, strict=True):
             # Copies of a panel share a whole line, and sentences need one.
             width = 24 if panel.each or panel.kind == "sentences" else panel.width
-            height = _HEIGHTS.get(panel.kind, 8)
+            height = _HEIGHTS.get(panel.title, _HEIGHTS.get(panel.kind, 8))
             if x + width > 24:
                 x, y, tallest = 0, y + tallest, 0
             yield content | {"gridPos": {"x": x, "y": y, "w": width, "h": height}}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 from typing import Any
 
@@ -16,10 +16,11 @@ from consumers.recorder.tables import streams
 from dashboards import panels, sql
 from dashboards.alerts import ALERTS, WAITING, Alert
 from dashboards.page import differences
+from dashboards.page.found_terms import as_row, missed_terms
 from dashboards.panels import Panel, Section
+from streams.evaluations import TermUse
 
 Document = dict[str, Any]
-FEW = 30  # sentences
 COLOURS = panels.COLOURS | panels.DECISION_COLOURS
 
 
@@ -40,6 +41,14 @@ def document(runs: Mapping[str, Results]) -> Document:
     }
 
 
+def terms_sentences(results: Results, shown: Document) -> dict[str, Document]:
+    """Of each term in a run's tables, for a page that has no server to ask."""
+    tables = (p for section in shown["sections"] for p in section["panels"] if p["of_terms"])
+    with results.connect() as connection:
+        asker = Asker(connection, results.stream)
+        return {row["Term"]: asker.sentences_with(row["Term"]) for p in tables for row in p["rows"]}
+
+
 class Asker:
     def __init__(self, connection: Connection, stream: str) -> None:
         self.connection, self.stream = connection, stream
@@ -47,15 +56,13 @@ class Asker:
     def run(self) -> Document:
         mine = streams.c.stream == self.stream
         claim = self.connection.scalar(select(streams.c.claim).where(mine)) or {}
-        (waiting,), (sums,) = self.rows(WAITING), self.rows(panels.EDITS)
+        (waiting,), (verdict,) = self.rows(WAITING), self.rows(panels.VERDICT)
         return {
             "pair": claim.get("settings", {}).get("pair"),
             "signatures": claim.get("signatures", {}),
-            "verdict": _verdict(sums),
+            "verdict": verdict,
             "silence": waiting["trainer_silence_seconds"],
             "recorder": waiting["recorder_silence_seconds"],
-            "scored": sums["segments"] or 0,
-            "text": f"{sums['segments']} {sums['ter_reference_length']}",  # tells texts apart
             "alerts": [{"title": a.title, "summary": a.summary} for a in ALERTS if self.fires(a)],
             "decisions": self.rows(panels.ANNOTATIONS),
             "sections": [
@@ -82,7 +89,19 @@ class Asker:
             for (choice,) in map(dict.values, self.rows(panels.CHOICES[each])):
                 for panel in group:
                     shown = answer(panel, self.rows(panel.query, **{each: choice}))
-                    yield shown | {"title": panel.title_for(choice)}
+                    yield shown | {"title": panel.title_for(choice), "parts": [choice, panel.title]}
+        if section.panels is panels.TERMS:
+            yield answer(panels.FOUND_TERMS, list(map(as_row, self._found_terms.values())))
+
+    def sentences_with(self, term: str) -> Document:
+        listed = [row["position"] for row in self.rows(panels.LATEST_USES, term=term)]
+        found = listed or [use.position for use in self._found_terms.get(term, [])]
+        panel = panels.term_sentences(found)
+        return answer(panel, self.rows(panel.query))
+
+    @cached_property
+    def _found_terms(self) -> dict[str, list[TermUse]]:
+        return missed_terms(tuple(map(frozendict, self.rows(panels.FOUND_TERMS.query))))
 
 
 def answer(panel: Panel, rows: list[Row]) -> Document:
@@ -93,17 +112,6 @@ def answer(panel: Panel, rows: list[Row]) -> Document:
             differences.marked(r["Reference"], r["Frozen"], r["Adapted"]) for r in rows
         ]
     return shown
-
-
-def _verdict(sums: Row) -> str:
-    """Whether translators edit less, in one sentence."""
-    count, frozen = round(sums["segments"] or 0), sums["baseline_ter_edits"]
-    if count < FEW or not frozen:
-        return f"With {count} scored, it is too early to say whether translators edit less."
-    change = round(100 * (frozen - sums["ter_edits"]) / frozen)
-    amount = f"{abs(change)}% {'fewer' if change > 0 else 'more'} words than"
-    amount = amount if change else "as many words as"
-    return f"Over {count:,} sentences, translators had to edit {amount} with the frozen model."
 
 
 def _comparison(answers: dict[str, list[list[Row]]]) -> Document:

@@ -17,6 +17,8 @@ _STATIC = Path(__file__).with_name("static")
 ASSETS = {
     "page.css": _STATIC / "page.css",
     "plotly.js": Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))),
+    "french.js": _STATIC / "french.js",
+    "language.js": _STATIC / "language.js",
     "charts.js": _STATIC / "charts.js",
     "page.js": _STATIC / "page.js",
 }

@@ -8,20 +8,16 @@ from keepup.run.folder import Run
 from keepup.run.inputs import Playback
 from keepup.run.settings import Values, merged
 from producers.replay import Selection
+from producers.terms import read_terms
 
 SITTINGS = Path(__file__).parent.with_name("demo.tsv")
-TERMS = {
-    "ice storm": "tempête de verglas",
-    "time allocation": "attribution de temps",
-    "greedflation": "cupidiflation",
-    "grocery rebate": "remboursement pour l'épicerie",
-    "point of order": "le Règlement",
-}
+TERMS = SITTINGS.with_name("demo-terms.tsv")
 # A sitting here has 40 sentences, not 3,000, so it takes smaller batches, and fewer can judge it.
 SETTINGS = {
     "pair": "en-fr",
     "model": "google-t5/t5-small",
     "stage": "day",
+    "terms": str(TERMS),
     "stages": {"batch_tokens": 256},
     "gate": {"fewest": 15},
 }
@@ -34,7 +30,7 @@ def show(folder: Path, given: Values) -> None:
     out.print("Replaying six model-written sittings. Each line is translated, then learned.")
     replay.replay(run, Playback(Selection([SITTINGS])))
     rows = list(run.results.outputs())
-    for term, wanted in TERMS.items():
+    for (term,), (wanted,) in read_terms(TERMS, ("en", "fr")):
         uses = [row for row in rows if term in row["source"].lower()]
         right = {of: sum(wanted in row[of] for row in uses) for of in ("baseline", "output")}
         out.print(f"\n{term} → {wanted}", style="bold", end="")

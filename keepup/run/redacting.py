@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from streams.log import Record
 from streams.segments import Erased, Segment, Unfit, as_entry, parse
 from streams.view import Pair
+from streams.words import words
 from trainer.text.sentences import sentences
-from trainer.text.words import words
 
 RUN = 6  # words in a row, from which an output is taken to repeat an erased text
 Run = tuple[str, ...]

@@ -120,7 +120,7 @@ def check_against_sacrebleu(run, found):
     assert found["Gain over frozen"][0]["Low"] > 0
     assert found["Sentences learned"][0]["Learned"] == 300
     assert found["Serving version"][0]["Version"] == 6
-    assert found["Lag"] == [{"Waiting": 0, "Open": 0}]
+    assert found["Lag"][0]["Waiting"] == 0
     for metric in METRICS:
         assert [point["Sentences"] for point in found[metric]] == list(range(20, 301, 20))
         for point in found[metric]:

@@ -18,8 +18,8 @@ from keepup.server.listen import listening
 from keepup.server.settings import Web
 from tests.support.commands import attempt, keepup
 
-SCHEMAS = Path("/work/shared/data/grafana-schema")
 ROOT = Path(__file__).parents[2]
+SCHEMAS = ROOT.parent / "shared/data/grafana-schema"
 
 
 def validate(value, file, definition):

@@ -1,7 +1,9 @@
 """The live page and the report, in real Chromium."""
 
 import json
+import re
 import shutil
+from contextlib import closing
 from functools import partial
 from itertools import product
 
@@ -9,6 +11,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from dashboards import panels
+from dashboards.alerts import ALERTS
+from dashboards.page import answers, report
+from streams.evaluations import now
 from tests.dashboards import samples
 from tests.dashboards.holding import hold_halfway
 from tests.support import toy
@@ -140,3 +145,69 @@ def test_both_sweeps_are_drawn(visit, tmp_path):
     page = visit((tmp_path / "online" / "report.html").as_uri())
     expect(card(page, "best@1: news").locator(".xtick")).to_have_text(["1", "10", "100", "1,000"])
     expect(card(page, "best@1,000: at the end").locator(".bars .point")).to_have_count(6)
+
+
+def test_a_manager_reads_it_in_french_and_opens_a_term(started, visit, real_run, tmp_path):
+    _, address = started("dashboard", "--run", real_run, "--port", 0)
+    keepup("report", real_run, "--out", tmp_path / "report.html")
+    for place in address, (tmp_path / "report.html").as_uri():
+        page = visit(place, locale="fr-CA")
+        expect(page.locator("#verdict")).to_contain_text(re.compile("Sur 300 .* mots en moins"))
+        expect(page.get_by_role("status")).not_to_contain_text("En direct")
+        expect(card(page, "Gain sur le modèle figé").locator(".value")).to_contain_text(",")
+        found = card(page, "Termes repérés")
+        found.get_by_role("searchbox").fill("VERGLAS")
+        expect(found.get_by_role("row")).to_have_count(2)
+        found.get_by_role("button", name="storm").press("Enter")
+        expect(page.get_by_role("dialog").locator("dl", has_text="storm")).to_have_count(5)
+        page.keyboard.press("Escape")
+        card(page, "Termes").get_by_role("button", name=samples.TERM).click()
+        expect(page.get_by_role("dialog")).to_contain_text("Position 280")
+        page.get_by_role("button", name="Fermer").click()
+        page.get_by_role("button", name="English").click()
+        expect(page.locator("#verdict")).to_contain_text("fewer words than with the frozen")
+
+
+def test_runs_that_went_wrong_say_so_and_the_reader_keeps_her_place(visit, stream, tmp_path):
+    later = [samples.scored(at, time=now()) for at in range(200, 240)]
+    stream.publish(*map(samples.scored, range(200)), *later, samples.decision(9, "rolled_back"))
+    with closing(samples.Stream(tmp_path / "log", tmp_path / "db")) as worse:
+        worse.publish(*(samples.scored(at, output="x y z d e") for at in range(600)))
+        document = answers.document({"undone": stream.results, "worse": worse.results})
+    (tmp_path / "a.html").write_text(report.standalone_page(document), "utf-8")
+    page = visit((tmp_path / "a.html").as_uri())
+    for notice in "undone: Rolled back", "worse: Quality has fallen", "on different texts":
+        expect(page.locator("#notices")).to_contain_text(notice)
+    expect(page.locator("#verdict")).to_contain_text("200% more words")
+    for name, tone in ("worse", "value bad"), ("undone", "value"):
+        page.get_by_role("button", name=name).click()
+        expect(card(page, "Gain over frozen").locator(".value")).to_have_class(re.compile(tone))
+        expect(page.locator(".value.good", has_text=re.compile("[+−]"))).to_have_count(0)
+    page.get_by_text("Light / dark").click()
+    page.reload()
+    expect(page.locator("#name")).to_have_text("undone")
+    expect(page.locator("html")).to_have_class("dark")
+    page.get_by_label("Horizontal axis").select_option("Time")
+    dates = ["1998-02-02", "1998-02-02", f"{now():%Y-%m-%d}"]  # the middle point is of 1998 too
+    expect(card(page, "BLEU").locator(".xtick")).to_have_text(dates)
+
+
+def phrases():
+    """All that the page says of a run in its own words. A bare score's name needs no French."""
+    every = [p for s in [*panels.SECTIONS, panels.COMPARISON] for p in s.panels]
+    said = [s.title for s in [*panels.SECTIONS, panels.COMPARISON]]
+    for panel in [*every, panels.FOUND_TERMS]:
+        said += [panel.title, panel.note, panel.caption, panel.lacking, panel.x, *panel.series]
+        if panel.kind == "table":
+            said += re.findall(r"""(?:AS "|SELECT ')([^"']+)""", panel.query)
+    said += [*panels.VERDICTS.values(), *(k.replace("_", " ") for k in panels.DECISION_COLOURS)]
+    said += [text for alert in ALERTS for text in (alert.title, alert.summary)]
+    for name in ("charts.js", "page.js"):
+        said += re.findall(r'\bt\("([^"]+)"', report.ASSETS[name].read_text())
+    return [each for each in dict.fromkeys(said) if each not in ("", *samples.METRICS)]
+
+
+def test_every_phrase_has_its_french():
+    french = report.ASSETS["french.js"].read_text()
+    assert len(phrases()) > 150
+    assert [each for each in phrases() if f'"{each}":' not in french] == []

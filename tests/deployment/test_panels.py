@@ -1,6 +1,7 @@
 """The committed dashboards' and alerts' SQL on real PostgreSQL, after a real run."""
 
 import html
+import re
 import uuid
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -81,6 +82,8 @@ def test_grafanas_values_agree_with_sacrebleu(recorded):
     overview = recorded.open("/d/keepup?var-stream=toy")
     found = overview.answers()
     samples.check_against_sacrebleu(recorded.run, found)
+    (verdict,) = found["Verdict"][0].values()
+    assert re.fullmatch(r"Over 300 sentences, .* \d+% fewer words .* model\. \w+ .*\.", verdict)
     win = found["Largest wins"][0]
     assert ("[" in win["Frozen"], "[" in win["Adapted"]) == (True, False)
     timed = overview.follow("Over stream time").answers()

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -10,6 +10,7 @@ import pytest
 from streams.sqlite_log import SqliteLog
 from tests.support import toy
 from tests.support.commands import keepup, outputs, status
+from trainer.sidecar.environments import python_with
 
 RELEASE = "a7a6c84"
 COPIED = "red vote and small storm"
@@ -24,9 +25,11 @@ def released(require, tmp_path_factory):
     archive = subprocess.run(git, capture_output=True)
     require(archive.returncode and f"this checkout lacks commit {RELEASE}")
     subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
+    project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+    python = python_with(tuple(project["dependencies"]))  # it needs pyonmttok's Python too
 
     def command(*arguments):
-        arguments = [sys.executable, "-m", "keepup", *map(str, arguments)]
+        arguments = [python, "-m", "keepup", *map(str, arguments)]
         return subprocess.run(arguments, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
 
     return command

@@ -427,7 +427,7 @@ def test_memory_stays_flat(filler, tmp_path):
     if sys.platform != "linux":
         pytest.skip("reads /proc")
     peaks = []
-    for count in (100, 20_000):
+    for count in (1_000, 20_000):  # both fill the parser's chunks
         path = saved(tmp_path, tmx(filler * count, tu("a", "b")))
         found, peak = subprocess.check_output([sys.executable, "-c", script, path]).split()
         assert int(found) == 1 + count * filler.count("<tu ")

@@ -77,7 +77,7 @@ OWN = {
         GET /api/v2/translations/{}/download, GET /MtRestService/ListSupportedLanguagePairs,
         POST /MtRestService/PreOrderBatch, GET /dashboard/{}""",
     TRANSLATOR: """POST /memories, DELETE /memories/{}, DELETE /v2/glossaries/{}, GET /dashboard,
-        GET /dashboard/data, GET /dashboard/numbers.csv""",
+        GET /dashboard/data, GET /dashboard/data/term, GET /dashboard/numbers.csv""",
     ADMIN: "GET /v1/keys, DELETE /v1/keys/{}",
 }
 OWN = {route: (role, {}) for role, routes in OWN.items() for route in re.split(r",\s+", routes)}

@@ -6,12 +6,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from streams.view import Pair
+from streams.words import words
 from trainer.forced import ForcedPass, read
 from trainer.learning.state import LearnerState
 from trainer.memory.index import Sentence, training_pairs
 from trainer.memory.view import MemoryView
 from trainer.model import Model
-from trainer.text.words import words
 
 Texts = tuple[str, str]
 SUSPECT_LOSS = 2.0  # per token; below it, the model all but agrees with the pair

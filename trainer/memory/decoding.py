@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from streams.words import words
 from trainer.forced import ForcedPass
 from trainer.learning.filters import is_wild
 from trainer.memory.differences import Contrast, is_near, overreaches, rivals_of
@@ -18,7 +19,6 @@ from trainer.memory.view import MemoryView
 from trainer.model import Model
 from trainer.settings import Decoding, Memory
 from trainer.text.steering import steered
-from trainer.text.words import words
 
 AT_ONCE = {"cpu": 100, "cuda": 250}  # sources; each holds a few megabytes of keys
 

@@ -17,11 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
+from streams.words import content_words, words
 from trainer.forced import ForcedPass, read
 from trainer.memory.index import Sentence
 from trainer.memory.recall import Match
 from trainer.model import Model
-from trainer.text.words import content_words, words
 
 NEAR, SHORT = 0.6, 3  # share of words in common; words in a source, of which half will do
 SPARE = 2  # words by which a translation may be longer than the phrase that it translates

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from streams.sqlite import Database
 from streams.view import COLUMNS, Pair, View, hashed, plain
+from streams.words import words
 from trainer.text.pairs import learned_as
 from trainer.text.reader import Reader
-from trainer.text.words import words
 
 ROOM = 1024  # sentences in a pair; a sentence's number is its pair's ordinal times this, and so on
 JOINER = "·"

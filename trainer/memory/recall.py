@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
+from streams.words import words
 from trainer.memory.index import JOINER, ROOM, Sentence, terms_of
 from trainer.memory.view import MemoryView
 from trainer.settings import Memory
 from trainer.text.attempts import NO_HINTS, Hints
-from trainer.text.words import words
 
 MOST_USES, CANDIDATES = 200, 300  # the latest uses of a term; sentences that are looked at
 FEW, LATELY = 4, 12  # uses of a term: of a new one; that show how common it is just now

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from streams.words import Gram, grams
 from trainer.memory.recall import Match
-from trainer.text.words import Gram, grams
 
 TALLIES = 8
 

@@ -12,12 +12,12 @@ from itertools import pairwise, product, takewhile
 
 import numpy as np
 
+from streams.words import content_words, words
 from trainer.forced import read
 from trainer.memory.index import Sentence
 from trainer.memory.view import precedence
 from trainer.model import Model
 from trainer.text.vocabulary import unaccented
-from trainer.text.words import content_words, words
 
 STRAYS = 1  # recalled sentences that may have the new wording without the term
 LONGEST, MOST_TRIALS = 4, 8  # words in a wording; pairings of a phrase and a wording

@@ -7,10 +7,10 @@ from functools import lru_cache
 from statistics import median
 
 from streams.view import Pair, Span, View
+from streams.words import words
 from trainer.forced import read
 from trainer.learning.filters import IDIOM, SUSPECT_LOSS, plain_doubt, texts_of
 from trainer.model import Model
-from trainer.text.words import words
 
 HELPED_BELOW = 0.8  # a right pair's loss, as a share of its target's with no source
 SAMPLE = 9  # pairs of an import that show whether the model can tell at all

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import regex
 from rapidfuzz.distance import Indel
 
+from streams.words import words
 from trainer.text import figures, glossary
 from trainer.text.capitals import with_capital
 from trainer.text.checks import Fault, faults, term_faults
@@ -20,7 +21,6 @@ from trainer.text.protected import STAND_IN
 from trainer.text.reader import Reader
 from trainer.text.sentences import halves
 from trainer.text.vocabulary import context, unaccented
-from trainer.text.words import words
 
 Rewrite = tuple[int, int, str]  # a part of a source, and what to put there
 _HARM = {"repetition": 4, "omission": 3}  # each other fault counts as 2

@@ -31,7 +31,7 @@ function written(value, { signed = false, whole = Number.isInteger(value) } = {}
   const digits = whole ? 0 : 2;
   const style = { minimumFractionDigits: digits, maximumFractionDigits: digits };
   const signDisplay = signed ? "exceptZero" : "auto";
-  return value.toLocaleString("en", { ...style, signDisplay }).replace("-", "−");
+  return value.toLocaleString(language, { ...style, signDisplay }).replace("-", "−");
 }
 
 function frame(x, rows) {
@@ -43,6 +43,7 @@ function frame(x, rows) {
     paper_bgcolor: css("card"),
     plot_bgcolor: css("card"),
     showlegend: false,
+    separators: language === "fr" ? ",\u202f" : ".,",
     uirevision: x, // a zoom outlasts new results
     bargap: rows.length < 6 ? 0.6 : 0.2,
     hovermode: "x unified",
@@ -53,7 +54,7 @@ function frame(x, rows) {
       fixedrange: matchMedia("(pointer: coarse)").matches, // dragging zooms, but a finger scrolls
       showgrid: false,
       linecolor: css("line"),
-      title: { text: x === "Time" ? "Stream time, UTC" : x, standoff: 6, font: { size: 11 } },
+      title: { text: t(x === "Time" ? "Stream time, UTC" : x), standoff: 6, font: { size: 11 } },
       ...(AXES[x] ?? { type: "linear", tickformat: ",d" }),
       ...(few ? { dtick: 1 } : {}),
     },
@@ -65,7 +66,7 @@ function linesOf(panel, colours) {
   if (!("Run" in panel.rows[0])) {
     const spare = RUN_COLOURS.filter((c) => !panel.series.some((name) => colours[name] === c));
     const colour = (name) => colours[name] ?? spare.shift() ?? "gray";
-    return panel.series.map((name) => ({ name, y: name, rows: panel.rows, colour: colour(name) }));
+    return panel.series.map((name) => ({ name: t(name), y: name, rows: panel.rows, colour: colour(name) }));
   }
   return colours.runs.map((name, index) => ({
     name,
@@ -103,14 +104,14 @@ function trace(panel, line, x) {
 function decisionKey(decisions, colours) {
   return Object.entries(DECISION_MARKS)
     .filter(([kind]) => decisions.some((row) => row.Decision === kind))
-    .map(([kind, [, sign]]) => ({ name: kind.replace("_", " "), sign, colour: colours[kind] }));
+    .map(([kind, [, sign]]) => ({ name: t(kind.replace("_", " ")), sign, colour: colours[kind] }));
 }
 
 // The marks get a strip of their own, above the lines.
 function annotate(figure, decisions, x, colours) {
   for (const [kind, [symbol]] of Object.entries(DECISION_MARKS)) {
     const rows = decisions.filter((row) => row.Decision === kind);
-    const name = kind.replace("_", " ");
+    const name = t(kind.replace("_", " "));
     if (!rows.length) continue;
     figure.data.push({
       name,
@@ -129,9 +130,22 @@ function annotate(figure, decisions, x, colours) {
   figure.layout.hoversubplots = "axis";
 }
 
+// As between a replay of 1998 and today's edits, where a true scale would squeeze all into two lines.
+function hasLongGap(rows) {
+  const times = rows.map((row) => Date.parse(row.Time)).sort((a, b) => a - b);
+  return times.length > 2 && times.slice(1).some((time, at) => time - times[at] > (times.at(-1) - times[0]) / 2);
+}
+
+function labelByTime(axis, rows) {
+  const ticks = [rows[0], rows[rows.length >> 1], rows.at(-1)];
+  Object.assign(axis, { tickvals: column(ticks, "Sentences"), ticktext: ticks.map((row) => row.Time.slice(0, 10)) });
+  axis.title.text = t("Stream time, spaced by sentence");
+}
+
 function chart(panel, { axis, colours, decisions }) {
   const overStream = panel.x === "Sentences";
-  const x = overStream ? axis : panel.x;
+  const uneven = overStream && axis === "Time" && hasLongGap(panel.rows);
+  const x = overStream && !uneven ? axis : panel.x;
   const lines = linesOf(panel, colours);
   const entry = ({ name, y, rows, colour }) => {
     const last = panel.signed ? ` ${written(rows.at(-1)?.[y], { signed: true, whole: false })}` : "";
@@ -142,6 +156,7 @@ function chart(panel, { axis, colours, decisions }) {
     layout: frame(x, panel.rows),
     key: lines.length > 1 ? lines.map(entry) : [],
   };
+  if (uneven) labelByTime(figure.layout.xaxis, panel.rows);
   if (x === "Set") figure.data.reverse(); // bars stand side by side, in the key's order
   if (panel.series[0] === "Adapted" && lines.length === 2) {
     Object.assign(figure.data[1], { fill: "tonexty", fillcolor: `${css("blue")}22` });
@@ -202,7 +217,7 @@ function bubbles(panel, { colours }) {
   const most = Math.max(...column(rows, "Uses"));
   const circles = (name, counts, color) => ({
     x: column(rows, x),
-    y: rows.map(() => name),
+    y: rows.map(() => t(name)),
     mode: "markers",
     cliponaxis: false,
     marker: {
@@ -211,7 +226,7 @@ function bubbles(panel, { colours }) {
       opacity: 1,
       line: { width: 0 },
     },
-    text: rows.map((row) => `${name}: ${row[name]} of ${row.Uses}`),
+    text: rows.map((row) => t("{}: {} of {}", t(name), row[name], row.Uses)),
     hoverinfo: counts === name ? "skip" : "text",
   });
   const layout = { ...frame(x, rows), hovermode: "closest" };

@@ -4,6 +4,7 @@
 const ASK_EVERY = 2000; // milliseconds
 const find = (selector) => document.querySelector(selector);
 const ANSWER_WITHIN = 10000;
+const NAMING = ["Of", "Sentences with", "Decision"]; // columns that hold our words, not the users'
 const QUIET = 120; // seconds without a word from the recorder, after which the page is not live
 const view = { results: null, tab: decodeURIComponent(location.hash.slice(1)), tabs: "", elements: new Map() };
 
@@ -26,12 +27,20 @@ function stat(panel) {
   if (panel.signed && values[0] < 0 && tone !== "bad") tone = ""; // a loss is never green
   if (view.undone && panel.signed) tone = "";
   const caption = values.includes(null)
-    ? panel.lacking
-    : panel.caption.replace(/{(\w+)}/g, (_, name) => written(row[name], style));
+    ? t(panel.lacking)
+    : t(panel.caption).replace(/{(\w+)}/g, (_, name) => written(row[name], style));
   return [make("p", `value ${tone}`, written(values[0], style)), make("p", "note", caption)];
 }
 
-function table({ rows }) {
+async function openTerm(term) {
+  const { name, terms } = view.page;
+  const panel = terms?.[term] ?? (await ask(`${document.body.dataset.source}/term?${new URLSearchParams({ run: name, term })}`));
+  find("#term").textContent = term;
+  find("#uses").replaceChildren(...(panel.trouble ? [panel.trouble] : sentences(panel)));
+  find("dialog").showModal();
+}
+
+function table({ rows, of_terms }) {
   const columns = Object.keys(rows[0]).map((name) => {
     const values = column(rows, name).filter((value) => value !== null);
     const isText = values.some((value) => typeof value === "string");
@@ -40,11 +49,13 @@ function table({ rows }) {
   });
   const cells = (row) =>
     columns.map((c) => {
-      const cell = make("td", c.kind, written(row[c.name], c));
-      cell.dataset.label = c.name; // a narrow screen shows it beside the value
+      const text = NAMING.includes(c.name) ? t(row[c.name]) : written(row[c.name], c);
+      const opens = of_terms && c.name === "Term";
+      const cell = make("td", c.kind, opens ? Object.assign(make("button", "", text), { onclick: () => openTerm(text) }) : text);
+      cell.dataset.label = t(c.name); // a narrow screen shows it beside the value
       return cell;
     });
-  const head = make("tr", "", ...columns.map((c) => make("th", c.kind, c.name)));
+  const head = make("tr", "", ...columns.map((c) => make("th", c.kind, t(c.name))));
   const body = rows.map((row) => make("tr", "", ...cells(row)));
   const scroll = Object.assign(make("div", "scroll", make("table", "", head, ...body)), { tabIndex: 0 });
   return [scroll];
@@ -59,13 +70,13 @@ function sentences({ rows, marks }) {
     const saved = written(row["Edits saved"], { signed: true });
     const entries = ["Source", "Reference", "Frozen", "Adapted"].flatMap((name) => {
       const text = make("dd", "", ...(marks[index][name]?.flatMap(pieces) ?? [row[name]]));
-      return [make("dt", "", name), Object.assign(text, { dir: "auto" })];
+      return [make("dt", "", t(name)), Object.assign(text, { dir: "auto" })];
     });
-    const place = make("dt", "note", `Position ${written(row.Position)} · edits saved: ${saved}`);
+    const place = make("dt", "note", t("Position {} · edits saved: {}", row.Position, saved));
     return make("dl", "", place, ...entries);
   };
-  const key = [make("span", "wrong", "not in the reference"), make("span", "won", "right in this one only")];
-  return [make("div", "key", ...key), make("div", "scroll", ...rows.map(list))];
+  const key = [make("span", "wrong", t("not in the reference")), make("span", "won", t("right in this one only"))];
+  return [make("div", "key", ...key), Object.assign(make("div", "scroll", ...rows.map(list)), { tabIndex: 0 })];
 }
 
 function keyEntry({ name, sign, colour }) {
@@ -81,12 +92,13 @@ function plot(card, { data, layout, key }) {
 }
 
 function newCard(panel) {
-  const card = make("article", `card ${panel.kind}`, make("h3", "", panel.title));
+  const title = panel.parts ? t("{}: {}", panel.parts[0], t(panel.parts[1])) : t(panel.title);
+  const card = make("article", `card ${panel.kind}`, make("h3", "", title));
   card.style.setProperty("--width", panel.width);
-  if (panel.kind === "stat") card.title = panel.note;
-  else card.append(make("p", "note", panel.note));
-  if (panel.title === "Terms") {
-    const search = Object.assign(make("input", ""), { type: "search", placeholder: "Search", ariaLabel: "Search the terms" });
+  if (panel.kind === "stat") card.title = t(panel.note);
+  else card.append(make("p", "note", t(panel.note)));
+  if (panel.of_terms) {
+    const search = Object.assign(make("input", ""), { type: "search", placeholder: t("Search"), ariaLabel: t("Search the terms") });
     search.oninput = () => filter(card);
     card.append(search);
   }
@@ -129,7 +141,7 @@ function arrange(sections) {
     panels.map((panel) => once(`${title}/${panel.title}/${panel.kind}`, () => newCard(panel))),
   );
   const section = ({ title, panels }, index) => {
-    const element = once(title, () => make("section", "", make("div", "heading", make("h2", "", title)), make("div", "cards")));
+    const element = once(title, () => make("section", "", make("div", "heading", make("h2", "", t(title))), make("div", "cards")));
     const [heading, cards] = element.children;
     if (panels.some(({ x }) => x === "Sentences") && !heading.children[1]) heading.append(make("div", "key"));
     heading.hidden = panels[0].kind === "stat";
@@ -167,42 +179,47 @@ function showTabs(pages, page) {
 function undone({ decisions = [] }) {
   const last = decisions.find(({ Decision }) => ["rolled_back", "promoted"].includes(Decision));
   if (last?.Decision !== "rolled_back") return null;
-  const summary = `Version ${last.Version} serves again. The gains below are those of the whole history, and include what was set aside.`;
-  return { title: "Rolled back", summary };
+  const summary = t("Version {} serves again. The gains below are those of the whole history, and include what was set aside.", last.Version);
+  return { title: t("Rolled back"), summary };
 }
 
 function troubles(run) {
-  return [...(run.alerts ?? []), undone(run)].filter(Boolean);
+  const alerts = (run.alerts ?? []).map(({ title, summary }) => ({ title: t(title), summary: t(summary) }));
+  return run.troubles ?? [...alerts, undone(run)].filter(Boolean);
 }
+
+const verdictOn = ({ verdict }) => t(verdict.phrase, verdict.count, verdict.share);
 
 function sideBySide(runs, comparison) {
   const alerts = runs.flatMap((run) => troubles(run).map((each) => ({ ...each, title: `${run.name}: ${each.title}` })));
-  const differ = new Set(column(runs, "text")).size > 1;
-  const caution = { summary: "These runs were scored on different texts, so their scores can't be compared.", tone: "" };
-  const verdict = runs.map((run) => `${run.name}: ${run.verdict}`).join("\n");
+  const differ = new Set(runs.map(({ verdict }) => `${verdict.count} ${verdict.words}`)).size > 1;
+  const caution = { summary: t("These runs were scored on different texts, so their scores can't be compared."), tone: "" };
+  const verdicts = runs.map((run) => t("{}: {}", run.name, verdictOn(run))).join("\n");
   const recorder = Math.min(...column(runs, "recorder"));
-  return { name: "Side by side", sections: [comparison], alerts, notes: differ ? [caution] : [], verdict, recorder };
+  return { name: t("Side by side"), sections: [comparison], troubles: alerts, notes: differ ? [caution] : [], verdicts, recorder };
 }
 
 function draw(change = {}) {
   const { results, tab } = Object.assign(view, change);
   if (!results) return;
-  const { runs, comparison, colours, ended, made } = results;
+  const { runs, comparison, colours, made } = results;
+  const ended = results.ended && t("The replay has ended. To see this again: {}", results.ended);
   const pages = [...(comparison ? [sideBySide(runs, comparison)] : []), ...runs];
   const page = pages.find(({ name }) => name === tab) ?? pages[0];
-  if (!page) return tell([{ summary: ended || "Waiting for the first results.", tone: "" }]);
-  const { name, pair, decisions = [], signatures = {}, notes = [], verdict } = page;
+  if (!page) return tell([{ summary: ended || t("Waiting for the first results."), tone: "" }]);
+  const { name, pair, decisions = [], signatures = {}, notes = [], verdict, verdicts = verdict && verdictOn(page) } = page;
+  view.page = page;
   document.title = `${name} · keepup`;
   find("#name").textContent = pair ? `${name} · ${pair}` : name;
   showTabs(pages, page);
-  if (made || ended) state(made ? `Report of ${made}` : "Ended");
-  else if (page.running === false || page.recorder > QUIET) state("Not running. These are its last results");
-  else state(`Live${lastHeard(page.silence)}`, "live");
+  if (made || ended) state(made ? t("Report of {}", made) : t("Ended"));
+  else if (page.running === false || page.recorder > QUIET) state(t("Not running. These are its last results"));
+  else state(t("Live") + lastHeard(page.silence), "live");
   const wrong = troubles(page);
-  const health = wrong.length ? "Something needs attention." : "Nothing is wrong.";
-  find("#verdict").textContent = verdict ? `${verdict} ${health}` : "";
+  const health = wrong.length ? t("Something needs attention.") : t("Nothing is wrong.");
+  find("#verdict").textContent = verdicts ? `${verdicts} ${health}` : "";
   view.undone = Boolean(undone(page));
-  const waiting = page.scored === 0 ? [{ summary: "The first sentences are still to be scored.", tone: "" }] : [];
+  const waiting = verdict?.count === 0 ? [{ summary: t("The first sentences are still to be scored."), tone: "" }] : [];
   tell([...(ended ? [{ summary: ended, tone: "" }] : []), ...waiting, ...wrong, ...notes]);
   const sections = page.sections
     .map(({ title, panels }) => ({ title, panels: panels.filter(hasContent) }))
@@ -227,16 +244,16 @@ function state(text, className = "") {
 function lastHeard(seconds) {
   const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
   const [unit, length] = units.find(([, length]) => seconds >= 2 * length) ?? [];
-  return unit ? `; the trainer last published ${Math.floor(seconds / length)} ${unit}s ago` : "";
+  return unit ? t("; the trainer last published {}", new Intl.RelativeTimeFormat(language).format(-Math.floor(seconds / length), unit)) : "";
 }
 
 async function ask(source) {
   try {
     const response = await fetch(source, { signal: AbortSignal.timeout(ANSWER_WITHIN) });
-    if (!response.ok) return { trouble: `keepup answered with status ${response.status}.` };
+    if (!response.ok) return { trouble: t("keepup answered with status {}.", response.status) };
     return await response.json();
   } catch {
-    return { trouble: "keepup does not answer. It may have been stopped." };
+    return { trouble: t("keepup does not answer. It may have been stopped.") };
   }
 }
 
@@ -244,8 +261,8 @@ async function follow(source) {
   while (!view.results?.ended) {
     const results = await ask(source);
     if (results.trouble) {
-      tell([{ title: "Not up to date", summary: results.trouble }]);
-      state("Not connected");
+      tell([{ title: t("Not up to date"), summary: results.trouble }]);
+      state(t("Not connected"));
     } else {
       if (results.numbers) find("a[download]").href = results.numbers; // the server is about to go
       draw({ results });

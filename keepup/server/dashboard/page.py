@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 
 from consumers.errors import RunError
 from dashboards.page import answers, report
@@ -21,16 +21,21 @@ ANSWERING_SHARE = 0.02  # of a core, at most, however many watch: the trainer ne
 _NEVER_KEPT = {"Cache-Control": "no-store"}
 
 
-def document(runs: Sequence[Run]) -> answers.Document:
-    """Runs are named by as much of their paths as tells them apart."""
+def _named(runs: Sequence[Run]) -> dict[str, Run]:
+    """By as much of their paths as tells them apart."""
     folders = [run.folder.resolve() for run in runs]
     shared = os.path.commonpath([folder.parent for folder in folders])
-    names = [str(folder.relative_to(shared)) for folder in folders]
-    named = dict(zip(names, runs, strict=True))
+    return {str(at.relative_to(shared)): run for at, run in zip(folders, runs, strict=True)}
+
+
+def document(runs: Sequence[Run], whole: bool = False) -> answers.Document:
+    """If `whole`, also what the live page asks for only when it is opened."""
+    named = _named(runs)
     results = answers.document({name: run.results for name, run in named.items()})
     for shown in results["runs"]:  # on Kafka its roles may be elsewhere
         run = named[shown["name"]]
         shown["running"] = None if run.settings.kafka else run.is_in_use()
+        shown["terms"] = answers.terms_sentences(run.results, shown) if whole else None
     return results
 
 
@@ -47,10 +52,18 @@ class Page:
         except RunError as error:
             raise HTTPException(503, str(error)) from error
 
-    def end(self, last_words: str) -> None:
-        """If a browser is watching, waits a moment for it to fetch the final results."""
+    def sentences_with(self, name: str, term: str) -> answers.Document:
+        if not (run := _named(self.runs).get(name)):
+            raise HTTPException(404, "there is no such run")
+        with run.results.connect() as connection:
+            return answers.Asker(connection, run.results.stream).sentences_with(term)
+
+    def end(self, command: str) -> None:
+        """If a browser is watching, waits for it to fetch the final results, and the command that
+        shows them again.
+        """
         with self._lock:
-            self._ending, self._fresh_until = last_words, -math.inf
+            self._ending, self._fresh_until = command, -math.inf
         if time.monotonic() - self._asked < 2 * ASKS_EVERY:
             self._last_words_read.wait(2 * ASKS_EVERY)
             time.sleep(OTHER_TABS)
@@ -60,7 +73,7 @@ class Page:
             self._asked, spent = time.monotonic(), time.thread_time()
             if self._asked >= self._fresh_until:
                 try:
-                    results = document(self.runs) | {"ended": self._ending}
+                    results = document(self.runs, bool(self._ending)) | {"ended": self._ending}
                     if self._ending:
                         results["numbers"] = report.numbers_address(results)
                     self._answer = json.dumps(results)
@@ -84,6 +97,10 @@ def router(page_for: Callable[[Request], Page]) -> APIRouter:
     def data(request: Request) -> Response:
         content = page_for(request).data()
         return Response(content, media_type="application/json", headers=_NEVER_KEPT)
+
+    @routes.get(f"{PATH}/data/term")
+    def term(request: Request, run: str = "", term: str = "") -> Response:
+        return JSONResponse(page_for(request).sentences_with(run, term), headers=_NEVER_KEPT)
 
     @routes.get(f"{PATH}/numbers.csv")
     def numbers(request: Request) -> Response:

@@ -44,7 +44,7 @@ def page_beside(run: Run) -> Iterator[None]:
                 logger.warning("no live page: %s", error)
         yield
         folder = shlex.quote(str(run.folder))
-        page.end(f"The replay has ended. To see this again: keepup dashboard --run {folder}")
+        page.end(f"keepup dashboard --run {folder}")
 
 
 @contextmanager

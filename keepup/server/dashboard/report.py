@@ -15,7 +15,7 @@ def of_runs(runs: Sequence[Run]) -> answers.Document:
     for run in runs:
         if not run.results.progress()[0]:
             raise RunError(f"{run.folder}: no results are recorded yet")
-    return document(runs)
+    return document(runs, whole=True)
 
 
 def write(results: answers.Document, page: Path) -> Path:
