@@ -188,9 +188,10 @@ _WEEKS = f"""SELECT week(last_time) AS "Week", CAST(sum(segments) AS bigint) AS 
     GROUP BY 1 ORDER BY 1 DESC LIMIT 26"""
 _EDITS = f"""SELECT {sql.sums(["segments", *sql.counts("TER")])}
     FROM blocks WHERE stream = :stream AND size = {BLOCK_SIZES[-1]}"""
+FEW = 30  # sentences
 VERDICTS = {  # by the count of sentences, and the share of the frozen model's edits that was saved
-    "count < 30 OR saved IS NULL": "With {} scored, it is too early to say whether translators "
-    "edit less.",
+    f"count < {FEW} OR saved IS NULL": "With {} scored, it is too early to say whether "
+    "translators edit less.",
     "saved > 0": "Over {} sentences, translators had to edit {}% fewer words than with the "
     "frozen model.",
     "saved < 0": "Over {} sentences, translators had to edit {}% more words than with the "
@@ -198,7 +199,8 @@ VERDICTS = {  # by the count of sentences, and the share of the frozen model's e
     "saved = 0": "Over {} sentences, translators had to edit as many words as with the "
     "frozen model.",
 }
-VERDICT = f"""SELECT count, abs(saved) AS share, ter_reference_length AS words,
+VERDICT = f"""SELECT count, abs(saved) AS share, count >= {FEW} AND saved < 0 AS loses,
+        ter_reference_length AS words,
         CASE {" ".join(f"WHEN {case} THEN '{phrase}'" for case, phrase in VERDICTS.items())} END
             AS phrase
     FROM (SELECT ter_reference_length, CAST(coalesce(segments, 0) AS bigint) AS count, CAST(

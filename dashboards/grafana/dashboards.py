@@ -67,7 +67,7 @@ def _overview() -> Json:
 def _verdict() -> Panel:
     firing = " OR ".join(f"{alert.value} > {alert.limit}" for alert in ALERTS)
     phrase = "replace(replace(phrase, '%', '%%'), '{}', '%s')"
-    query = f"""SELECT format({phrase}, count, share) || ' ' || (SELECT CASE WHEN {firing}
+    query = f"""SELECT format({phrase}, count, share) || ' ' || (SELECT CASE WHEN loses OR {firing}
             THEN '{panels.UNHEALTHY}' ELSE '{panels.HEALTHY}' END
             FROM streams WHERE stream = :stream) AS "Verdict"
         FROM ({panels.VERDICT}) AS verdict"""

@@ -181,6 +181,7 @@ def test_runs_that_went_wrong_say_so_and_the_reader_keeps_her_place(visit, strea
     expect(page.locator("#verdict")).to_contain_text("200% more words")
     for name, tone in ("worse", "value bad"), ("undone", "value"):
         page.get_by_role("button", name=name).click()
+        expect(page.locator("#verdict")).to_contain_text("Something needs attention.")
         expect(card(page, "Gain over frozen").locator(".value")).to_have_class(re.compile(tone))
         expect(page.locator(".value.good", has_text=re.compile("[+−]"))).to_have_count(0)
     page.get_by_text("Light / dark").click()

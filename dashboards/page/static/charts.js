@@ -161,7 +161,7 @@ function chart(panel, { axis, colours, decisions }) {
   if (panel.series[0] === "Adapted" && lines.length === 2) {
     Object.assign(figure.data[1], { fill: "tonexty", fillcolor: `${css("blue")}22` });
   }
-  const [only, second] = new Set(column(panel.rows, x));
+  const [only, second] = new Set(figure.data.flatMap((each) => each.x));
   if (x === "Sentences learned" && second === undefined) figure.layout.xaxis.tickvals = [only];
   if (!(x in AXES) && only > 0 && second === undefined) {
     figure.layout.xaxis.range = [0, Math.max(only * 1.15, only + 1)]; // or Plotly spans one unit

@@ -181,6 +181,5 @@ const FRENCH = {
   "By stream time": "Selon le temps du flux",
   "Horizontal axis": "Axe horizontal",
   "Light / dark": "Clair / sombre",
-  "Switch between light and dark": "Passer du clair au sombre",
   "Close": "Fermer",
 };

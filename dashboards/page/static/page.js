@@ -144,11 +144,11 @@ function arrange(sections) {
     const element = once(title, () => make("section", "", make("div", "heading", make("h2", "", t(title))), make("div", "cards")));
     const [heading, cards] = element.children;
     if (panels.some(({ x }) => x === "Sentences") && !heading.children[1]) heading.append(make("div", "key"));
-    heading.hidden = panels[0].kind === "stat";
+    heading.classList.toggle("unseen", panels[0].kind === "stat");
     place(cards, groups[index]);
     return element;
   };
-  place(find("main"), sections.map(section));
+  place(find("#sections"), sections.map(section));
   for (const [key, element] of before) {
     if (!elements.has(key)) element.querySelectorAll(".plot").forEach((each) => Plotly.purge(each));
   }
@@ -216,7 +216,7 @@ function draw(change = {}) {
   else if (page.running === false || page.recorder > QUIET) state(t("Not running. These are its last results"));
   else state(t("Live") + lastHeard(page.silence), "live");
   const wrong = troubles(page);
-  const health = wrong.length ? t("Something needs attention.") : t("Nothing is wrong.");
+  const health = wrong.length || (verdict ? [page] : runs).some((run) => run.verdict.loses) ? t("Something needs attention.") : t("Nothing is wrong.");
   find("#verdict").textContent = verdicts ? `${verdicts} ${health}` : "";
   view.undone = Boolean(undone(page));
   const waiting = verdict?.count === 0 ? [{ summary: t("The first sentences are still to be scored."), tone: "" }] : [];
