@@ -84,7 +84,10 @@ _PATTERNS = [
     (ICON, r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|.\ufe0f?\u20e3)(?![®™])\X)++"),
     (OPEN, r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]++"),  # unseen, within words
 ]  # fmt: skip
-_PROTECTED = regex.compile("|".join(f"(?P<p{i}>{p})" for i, (_, p) in enumerate(_PATTERNS)))
+_ANY = "|".join(f"(?P<p{i}>{p})" for i, (_, p) in enumerate(_PATTERNS))
+# None of them starts in a plain word, so each need not be tried at each of its letters.
+_PLAIN_WORDS = r"(?:[A-Za-zÀ-ÖØ-öø-ÿœ]++(?:[ ,’]++|'(?=\w)))++"
+_PROTECTED = regex.compile(f"{_PLAIN_WORDS}(*SKIP)(*FAIL)|{_ANY}")
 _HANDLE = regex.compile(r"(?<![\w&])[@#]\p{L}\w++")
 _LINE_END = regex.compile(r"[\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]++")
 _SPACES = regex.compile(r"[ \t\r\n]{2,}+|[\t\r\n]")

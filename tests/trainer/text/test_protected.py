@@ -3,10 +3,12 @@ import time
 import timeit
 
 import pytest
+import regex
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
+from trainer.text import spans
 from trainer.text.pairs import learned_as
 from trainer.text.prefixes import Typed
 from trainer.text.protected import Protected, plain, whole
@@ -219,3 +221,12 @@ def test_work_grows_with_a_texts_length_whatever_it_holds(reader, unit):
         return min(timeit.repeat(work, timer=time.thread_time, number=1, repeat=2))
 
     assert seconds(6000) < 60 * seconds(300) + 0.01  # 20 if linear, and 400 if quadratic
+
+
+BITS = "a bé www. x.com C: \\ / , ' '' ’ _ %s {a} ` * 1 . () @ -- <b> [ ] $ 😀".split()  # noqa: SIM905
+
+
+@given(st.lists(st.sampled_from([*BITS, " ", " ", "\n"]), max_size=12).map("".join))
+def test_passing_over_plain_words_misses_no_span(text):
+    quick, thorough = spans._PROTECTED, regex.compile(spans._ANY)
+    assert [m.span() for m in quick.finditer(text)] == [m.span() for m in thorough.finditer(text)]
