@@ -28,6 +28,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import httpx
+from sample_documents import KINDS, write_documents
 
 PAIR = ("en", "fr")
 READ_MORE = 20  # times as many pairs for the readers, which are quick
@@ -108,6 +109,7 @@ def prepare(folder, options, size):
     unseen = [(row.source, row.target) for row in rows[-(size // 5) :]]
     (folder / "asked.txt").write_text("".join(f"{source}\n" for source, _ in unseen), "utf-8")
     (folder / "unseen.json").write_text(json.dumps(unseen))
+    write_documents(folder, [source for source, _ in unseen])
     if not options.model and not (folder.parent / "tiny").exists():
         tiny_model(folder.parent / "tiny", rows[:3000])
 
@@ -153,7 +155,7 @@ def commands(model, stage, size):
     yield "resume, with nothing left", size, replay
     for words in (
         "status", "history", "export --outputs outputs.jsonl", "export --tmx memory.tmx",
-        "export --huggingface exported",
+        "export --huggingface exported", "find government", "backup --out copy",
     ):  # fmt: skip
         yield " ".join(words.split()[:2]), size, [*keepup, *words.split(), "--run", "hybrid"]
     yield "report", size, [*keepup, "report", "hybrid", "--out", "report.html"]
@@ -161,6 +163,17 @@ def commands(model, stage, size):
     yield "translate", size // 5, translate
     yield "translate, beam 5", size // 5, [*translate, "--set", "decoding.beam=5"]
     yield "translate --run", size // 5, [*keepup, "translate", "--run", "hybrid"]
+    for kind in KINDS:
+        yield f"translate {kind}", size // 5, [*translate, f"document.{kind}", "--out", "done"]
+    bring = [*keepup, "import", "a.tmx", "--run", "imported", *pair, "--model", model]
+    yield "import", READ_MORE * size, bring
+    yield "import again", READ_MORE * size, bring
+    for words in (
+        "find government", "key add desk", "configure --stage 7", f"rebase --model {model}",
+    ):  # fmt: skip
+        name = f"{words.split()[0]}, imported"
+        yield name, READ_MORE * size, [*keepup, *words.split(), "--run", "imported"]
+    yield "erase", size, [*keepup, "erase", "2", "--yes", "--run", "copy"]
     yield "retract", size, [*keepup, "retract", "1", "--run", "hybrid"]
     yield "rollback", size, [*keepup, "rollback", "--to", "0", "--run", "stages"]
 
@@ -169,8 +182,13 @@ def requests(size):
     unseen = json.loads(Path("unseen.json").read_text())[:1000]
     texts, languages = [source for source, _ in unseen], {"source": "en", "target": "fr"}
     edits = [{"source": source, "target": target} for source, target in unseen]
-    for path in ("/health", "/metrics", "/dashboard/data", "/dashboard/numbers.csv"):
+    for path in (
+        "/health", "/metrics", "/dashboard/data", "/dashboard/numbers.csv", "/v1/status",
+        "/v1/history", "/v1/authors", "/v1/find?text=government", "/v1/glossary",
+    ):  # fmt: skip
         yield f"GET {path}", size, None
+    yield "POST /v1/glossary", len(texts), {"terms": [{"source": t[:25]} for t in texts]}
+    yield "POST /v2/translate", len(texts[::4]), {"text": texts[::4], "target_lang": "FR"}
     yield "POST /v1/translate", len(texts), {"texts": texts}
     yield "POST /translate", len(texts), {"q": [f"<b>A</b> {t}" for t in texts], **languages}
     yield "POST /MtRestService/TranslatePost", len(texts) // 20, {"input": " ".join(texts[19::20])}
