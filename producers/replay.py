@@ -80,7 +80,7 @@ class Spool:
 
     def __iter__(self) -> Iterator[bytes]:
         self._file.seek(0)
-        return map(bytes.rstrip, self._file)
+        yield from map(bytes.rstrip, self._file)  # a generator keeps us, and so the file, alive
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -173,7 +173,9 @@ class Translator:
         """Attempts that are alike are decoded once."""
 
         def key(each: Attempt) -> tuple[Any, ...]:
-            view = each.job.view if self.memory and each.memory else None
+            # A retry without the memory would give foreign text to the adapted weights after all.
+            foreign = self.memory and each.job in recalls and self.memory.leaves(recalls[each.job])
+            view = each.job.view if self.memory and (each.memory or foreign) else None
             return view, view and each.job.source, each.text, each.beam, each.hints
 
         batches: dict[tuple[bool, bool], list[Attempt]] = defaultdict(list)

@@ -122,9 +122,12 @@ def test_a_repeat_gets_its_latest_translation_also_within_a_longer_text(toy_tran
 def test_foreign_text_is_left_to_the_base(toy_translator):
     loop = Loop(toy_translator, **HYBRID)
     loop.feed(toy.pairs(200))
-    foreign, own = "house of lords and work or leisure", "small house wants work"
-    assert loop.learner.serve([foreign]) == toy_translator.translate([foreign])
-    assert loop.learner.serve([own]) != toy_translator.translate([own])
+    frozen = Translator(toy_translator, Decoding())  # with the same checks and retries
+    foreign = [
+        f"{word} of lords and work or leisure" for word in ("house", "bill", "storm", "vote")
+    ]
+    assert loop.learner.serve(foreign) == frozen(foreign)
+    assert loop.learner.serve(["small house wants work"]) != frozen(["small house wants work"])
 
 
 def test_a_live_edit_lifts_the_fallback_only_where_its_own_words_show(toy_translator):
@@ -132,7 +135,7 @@ def test_a_live_edit_lifts_the_fallback_only_where_its_own_words_show(toy_transl
     loop.feed(toy.pairs(150))
     text = [f"house of {foreign} or gentlemen"]
     loop.feed([("the lords", "rouge ZZ")], stage=False, origin=Origin.LIVE)
-    assert loop.learner.serve(text) == toy_translator.translate(text)
+    assert loop.learner.serve(text) == Translator(toy_translator, Decoding())(text)
     loop.feed([("ladies", "DAMES")], stage=False, origin=Origin.LIVE)
     assert loop.learner.serve([f"{foreign}\nladies"])[0].endswith("\nDAMES")
 

@@ -45,12 +45,16 @@ class MemoryDecoder:
             self.model, [r.source for r in recalls], [r.matches for r in recalls], keys
         )
 
+    def leaves(self, recall: Recall) -> bool:
+        """Whether the base alone translates it."""
+        return recall.is_foreign(self.usual_novelty) and not recall.taught
+
     def translate(self, recalls: Sequence[Recall], decoding: Decoding) -> list[str]:
         # Nothing was learned about foreign text, and adapting can only have cost the model there.
         foreign = [i for i, each in enumerate(recalls) if each.is_foreign(self.usual_novelty)]
         by_base = _searched(self.base, [recalls[i] for i in foreign], decoding)
         outputs = dict(zip(foreign, by_base, strict=True))
-        advised = [i for i, each in enumerate(recalls) if each.taught or i not in outputs]
+        advised = [i for i, each in enumerate(recalls) if not self.leaves(each)]
         for batch in self.batches(recalls, advised):
             decoded = self._faithful([recalls[i] for i in batch], decoding)
             for i, output in zip(batch, decoded, strict=True):
