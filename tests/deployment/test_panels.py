@@ -85,7 +85,9 @@ def test_grafanas_values_agree_with_sacrebleu(recorded):
     (verdict,) = found["Verdict"][0].values()
     assert re.fullmatch(r"Over 300 sentences, .* \d+% fewer words .* model\. \w+ .*\.", verdict)
     win = found["Largest wins"][0]
-    assert ("[" in win["Frozen"], "[" in win["Adapted"]) == (True, False)
+    assert "[" in win["Frozen"]
+    for word in f"{win['Frozen']} {win['Adapted']}".split():
+        assert word.startswith("[") == (word.strip("[]") not in win["Reference"].split())
     timed = overview.follow("Over stream time").answers()
     for metric in samples.METRICS:
         assert [row["Adapted"] for row in timed[metric]] == [

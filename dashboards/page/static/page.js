@@ -216,7 +216,7 @@ function draw(change = {}) {
   else if (page.running === false || page.recorder > QUIET) state(t("Not running. These are its last results"));
   else state(t("Live") + lastHeard(page.silence), "live");
   const wrong = troubles(page);
-  const health = wrong.length || (verdict ? [page] : runs).some((run) => run.verdict.loses) ? t("Something needs attention.") : t("Nothing is wrong.");
+  const health = wrong.length || (verdict ? [page] : runs).some((run) => run.verdict?.loses) ? t("Something needs attention.") : t("Nothing is wrong.");
   find("#verdict").textContent = verdicts ? `${verdicts} ${health}` : "";
   view.undone = Boolean(undone(page));
   const waiting = verdict?.count === 0 ? [{ summary: t("The first sentences are still to be scored."), tone: "" }] : [];
