@@ -122,7 +122,7 @@ class Transformers:
 
     @timed
     def train(self, pairs):
-        optimizer = torch.optim.Adam(self.network.parameters(), RATE, (0.9, 0.98), fused=True)
+        optimizer = torch.optim.Adam(self.model.parameters(), RATE, (0.9, 0.98), fused=True)
         lengths = [len(ids) for ids in self.tokenizer([t for _, t in pairs]).input_ids]
         order = sorted(range(len(pairs)), key=lengths.__getitem__)
         batches = list(fill_batches(order, lengths, self.args.batch, padded=False))
@@ -134,7 +134,7 @@ class Transformers:
 
     @timed
     def update(self, pairs):
-        optimizer = torch.optim.SGD(self.network.parameters(), SGD_RATE, fused=True)
+        optimizer = torch.optim.SGD(self.model.parameters(), SGD_RATE, fused=True)
         for pair in pairs:
             self._step([pair], optimizer)
 
@@ -145,7 +145,7 @@ class Transformers:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
             loss = self.model(**batch.to(self.device), use_cache=False).loss
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1)
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()
 
