@@ -1,7 +1,6 @@
 """A live view of a run: its last checkpoint's translator, and every pair that counts by now."""
 
 import logging
-import math
 import threading
 import time
 from collections import deque
@@ -31,7 +30,6 @@ from trainer.translator import Request, Translation, Translator
 
 logger = logging.getLogger(__name__)
 MOST_AHEAD = 2500  # of the latest pairs, whose keys are read before a request needs them
-PATIENCE = 0.6  # seconds that a sentence waits for keys that a backlog has left unread
 RETRY_AFTER = 5  # seconds, for a checkpoint that failed to load
 
 
@@ -209,7 +207,6 @@ class LiveView:
             keys = before.keys
         else:
             keys = Keys(found.reader, state.reader, parts.memory, self._key_file)
-            keys.patience = PATIENCE if self._loader else math.inf
         if self._loader:
             for model in (found.serving, found.reader, base) if parts.memory else found[:1]:
                 with model.inference():  # which makes the copies that decoding reads

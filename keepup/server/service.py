@@ -5,6 +5,7 @@ have a thread too, so that a short one never waits for them.
 """
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,7 @@ from streams.errors import StreamError
 from streams.interpreter import Interpreter
 from streams.log import Log
 from streams.segments import Segment, as_entry
+from trainer.memory import patience
 lazy from keepup.run.live import LiveView
 lazy from trainer.text.reader import Reader
 lazy from trainer.translator import Translation
@@ -37,6 +39,8 @@ Translated = tuple[list["Translation"], int]  # with the model's version
 LOG_WITHIN = 4  # seconds; we promise an answer in five
 TURN = 2000  # characters of a long request that are translated before others get their turn
 SHORT = 400  # characters in a request, at most
+PATIENCE = 0.6  # seconds that a sentence waits for what a backlog has left unread
+BEHIND = 1.0  # seconds in the queue, after which short requests wait for none of that
 
 
 class Asked(NamedTuple):
@@ -44,6 +48,7 @@ class Asked(NamedTuple):
     markup: bool = False  # whether their sender calls them HTML or XML
     keep: bool = True  # whether the answers are noted, for the corrections to be scored on
     terms: glossary.Terms | None = None  # a client's own, beside the stream's
+    queued: float = 0  # when its turn was asked for, on the monotonic clock
 
 
 class Service:
@@ -60,7 +65,7 @@ class Service:
             log, self._shown = enter(run.log(patient=False)), enter(closing(Shown(run.folder)))
             interpreter = enter(run.interpreter(log))
             self._live = LiveView(run, log, interpreter, loader=enter(ThreadPoolExecutor(1)))
-            self._short = enter(closing(Worker(self._translate, self._live.work_ahead)))
+            self._short = enter(closing(Worker(self._keep_up, self._work_ahead)))
             self._long = enter(closing(Worker(self._translate)))
             # Patient, so that an edit whose fate is unknown can't land after a later one.
             write = partial(self._write, enter(run.log()))
@@ -93,7 +98,9 @@ class Service:
         for turn in _turns(asked.texts):
             if outputs:
                 await between(sum(map(times.__getitem__, outputs)))
-            translated, version = await worker.do(asked._replace(texts=turn))
+            translated, version = await worker.do(
+                asked._replace(texts=turn, queued=time.monotonic())
+            )
             outputs.update(zip(turn, translated, strict=True))
         return [outputs[each] for each in asked.texts], version
 
@@ -136,14 +143,24 @@ class Service:
     async def counts(self) -> dict[str, int]:
         return await self.promptly(self._count)
 
-    def _translate(self, jobs: list[Asked]) -> list[Translated]:
+    def _work_ahead(self) -> bool:
+        with patience.limited(PATIENCE):  # a pair may be a whole chapter
+            return self._live.work_ahead()
+
+    def _keep_up(self, jobs: list[Asked]) -> list[Translated]:
+        """Waiting costs more than a translation does, so with it a queue would only grow."""
+        waited = time.monotonic() - jobs[0].queued
+        return self._translate(jobs, PATIENCE * max(0, 1 - waited / BEHIND) / len(jobs))
+
+    def _translate(self, jobs: list[Asked], seconds: float = PATIENCE) -> list[Translated]:
         try:
             now, outputs = self._live.now(), dict[int, list["Translation"]]()
             # Those with the same terms, which are mostly none, are one batch.
             for _, group in groupby(enumerate(jobs), lambda each: each[1].terms):
                 own = dict(group)
                 asked = [(t, job.markup, prefix) for job in own.values() for t, prefix in job.texts]
-                done = iter(now.answer(asked, next(iter(own.values())).terms))
+                with patience.limited(seconds):
+                    done = iter(now.answer(asked, next(iter(own.values())).terms))
                 outputs |= {at: list(islice(done, len(job.texts))) for at, job in own.items()}
         except Exception:
             self.failing = True

@@ -4,12 +4,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from keepup.run.folder import Run
 from keepup.run.live import Moment
+from keepup.server import service
 from tests.server.servers import app_on, pairs_sent, sent
 from tests.support import toy
 from tests.support.commands import keepup, outputs, until
@@ -222,3 +224,12 @@ def test_a_correction_from_any_protocol_is_scored_on_what_was_served(client, fol
         log.append("segments", [(None, b'{"type": "flush"}')])
     keepup("replay", "--run", folder)
     assert [row["output"] for row in outputs(folder)[-2:]] == ["FIRST WORDING", "LAST WORDING"]
+
+
+def test_short_requests_wait_for_less_as_their_queue_grows(client, monkeypatch):
+    (own,) = client.streams.services
+    monkeypatch.setattr(own, "_translate", lambda jobs, seconds: seconds)
+    monkeypatch.setattr(service, "time", SimpleNamespace(monotonic=lambda: 100))
+    queues = [100], [99.5], [99.5, 100], [98]
+    limits = [own._keep_up([service.Asked([], queued=at) for at in each]) for each in queues]
+    assert limits == pytest.approx([0.6, 0.3, 0.15, 0])

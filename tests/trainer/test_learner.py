@@ -13,7 +13,7 @@ from trainer.forced import read
 from trainer.learner import Learner
 from trainer.learning import gate
 from trainer.learning.state import GateState
-from trainer.memory import neighbours
+from trainer.memory import neighbours, patience
 from trainer.memory.recall import recall
 from trainer.settings import FOCUS, Decoding, Gate, Memory, Online, Parts, Stages
 from trainer.translator import Translator
@@ -349,3 +349,21 @@ def test_batch_learns_everything_from_the_base(toy_translator):
     at_once = Loop(toy_translator, stages=STAGES)
     at_once.feed(pairs)
     assert loop.learner.promoted.weights_sha256() == at_once.learner.promoted.weights_sha256()
+
+
+def test_without_patience_nothing_is_worked_out_and_a_later_answer_lacks_nothing(
+    toy_translator, monkeypatch
+):
+    def served(loop):
+        return loop.learner.serve([known[0], *(source for source, _ in PROBE[:10])])
+
+    known, loops = toy.pairs(1)[0], [Loop(toy_translator, memory=Memory()) for _ in range(2)]
+    for loop in loops:
+        loop.feed(toy.pairs(60), stage=False, origin=Origin.LIVE)
+    hurried, calm = loops
+    hurried.learner.keys._held.clear()
+    with monkeypatch.context() as patch, patience.limited(0):
+        patch.setattr("trainer.memory.keys.read", None)
+        patch.setattr(type(toy_translator), "translate", None)
+        assert served(hurried)[0] == known[1]
+    assert served(hurried) == served(calm)

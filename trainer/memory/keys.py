@@ -1,7 +1,6 @@
 """What a model makes of each remembered sentence, token by token. All of it is a cache."""
 
 import hashlib
-import math
 import threading
 import time
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from torch.nn.functional import cosine_similarity
 from streams.sqlite import Derived
 from trainer.forced import ForcedPass, read
 from trainer.learning.filters import plain_doubt
+from trainer.memory import patience
 from trainer.memory.index import Sentence
 from trainer.model import Model
 from trainer.settings import Memory
@@ -40,7 +40,6 @@ class Keys:
         Only the trainer `writes` to the file, so that no request can change what it learns.
         """
         self.reader, self.weights, self._file, self._writes = reader, weights, file, writes
-        self.patience = math.inf  # seconds of reading for each of the sources that wait
         self._room = settings.window if settings else 0
         self._held: dict[bytes, bytes] = {}  # the latest used last
         self._lock = threading.Lock()
@@ -55,14 +54,14 @@ class Keys:
         return not cosines or bool(torch.cat(cosines).mean() > ALIKE)
 
     def of(self, sentences: Sequence[Sentence], sources: int = 1) -> list[Rows]:
-        """Give the most wanted first: once `patience` runs out, the others get no rows."""
+        """Give the most wanted first: once patience runs out, the others get no rows."""
         digests = [*map(self._digest, sentences)]
         wanted = dict(zip(digests, sentences, strict=True))
         found = {digest: self._find(digest, each.number) for digest, each in wanted.items()}
         unread = missed = [digest for digest, rows in found.items() if rows is None]
         # A batch would change the last bits, and so make outputs depend on what was cached.
         step = 1 if self.reader.network.device.type == "cpu" else len(unread) or 1
-        deadline = time.monotonic() + self.patience * sources
+        deadline = patience.deadline(sources)
         while unread and time.monotonic() < deadline:
             some, unread = unread[:step], unread[step:]
             pairs = [(wanted[digest].source, wanted[digest].target) for digest in some]

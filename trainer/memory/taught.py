@@ -5,15 +5,17 @@ from then on, so it is obeyed as the glossary is.
 """
 
 import re
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import pairwise, product, takewhile
 
 import numpy as np
 
 from streams.words import content_words, words
 from trainer.forced import read
+from trainer.memory import patience
 from trainer.memory.index import Sentence
 from trainer.memory.view import precedence
 from trainer.model import Model
@@ -22,6 +24,7 @@ from trainer.text.vocabulary import unaccented
 STRAYS = 1  # recalled sentences that may have the new wording without the term
 LONGEST, MOST_TRIALS = 4, 8  # words in a wording; pairings of a phrase and a wording
 EXPLAINED = 1.0  # nats by which a term must make its corrections likelier
+ASKED, MOST_KEPT = 2, 20_000  # uses of a phrase that the base may have to translate; in all
 STEM = 5  # letters
 Stems = frozenset[str]
 _WORD = re.compile(r"\w+(?:-\w+)*")
@@ -32,7 +35,7 @@ class TaughtTerms:
 
     def __init__(self, base: Model) -> None:
         self._base = base
-        self._translated = lru_cache(20_000)(lambda source: base.translate([source])[0])
+        self._translated: dict[str, str] = {}
 
     def __call__(
         self, source: str, output: str, recalled: Sequence[Sentence]
@@ -42,11 +45,12 @@ class TaughtTerms:
         if sum(each.pair.live for each in newest) < 2:
             return {}
         by_corrections, terms, said = defaultdict(list), {}, _stems(output)
+        shown = partial(self._shown, patience.deadline(ASKED))
         for phrase in _phrases(source):
-            if corrections := self._corrections(phrase, said, newest):
+            if corrections := self._corrections(phrase, said, newest, shown):
                 by_corrections[corrections].append(phrase)
         for (uses, new), phrases in by_corrections.items():
-            one, other = map(self._shown, uses)
+            one, other = map(shown, uses)
             repeated = (said & one & other) - _stems(uses[0].target) - _stems(uses[1].target)
             trials = list(product(phrases, _wordings(new, one | other, uses)))[:MOST_TRIALS]
             if repeated and trials:
@@ -56,7 +60,7 @@ class TaughtTerms:
         return terms
 
     def _corrections(
-        self, phrase: str, said: Stems, newest: list[Sentence]
+        self, phrase: str, said: Stems, newest: list[Sentence], shown: Callable[[Sentence], Stems]
     ) -> tuple[tuple[Sentence, ...], Stems] | None:
         """Two uses that brought in words which every use since has kept, and those words."""
         uses = [each for each in newest if phrase in _phrases(each.source)]
@@ -71,15 +75,23 @@ class TaughtTerms:
         for use in live:
             unknown += not use.pair.shown
             # Later uses may only have confirmed it, once it was served.
-            if (new := new & _stems(use.target)) and (use.pair.shown or unknown <= 2):
-                found += [use] * bool(new - self._shown(use))
+            if (new := new & _stems(use.target)) and (use.pair.shown or unknown <= ASKED):
+                found += [use] * bool(new - shown(use))
             if len(found) == 2:
-                return tuple(found), new - self._shown(found[0]) - self._shown(found[1])
+                return tuple(found), new - shown(found[0]) - shown(found[1])
         return None
 
-    def _shown(self, use: Sentence) -> Stems:
+    def _shown(self, deadline: float, use: Sentence) -> Stems:
         """What its translator started from or, if that is not known, would have."""
-        return _stems(use.pair.shown or self._translated(use.source))
+        if known := use.pair.shown or self._translated.get(use.source):
+            return _stems(known)
+        if time.monotonic() >= deadline:
+            return _stems(use.target)  # and so it counts as no correction, for now
+        if len(self._translated) >= MOST_KEPT:
+            self._translated = {}
+        (output,) = self._base.translate([use.source])
+        self._translated[use.source] = output
+        return _stems(output)
 
     def _gains(self, uses: Sequence[Sentence], trials: list[tuple[str, str]]) -> list[float]:
         """A model copies a wording that is put into its source. In the place of the phrase that it
