@@ -178,8 +178,9 @@ class Translator:
             view = each.job.view if self.memory and (each.memory or foreign) else None
             return view, view and each.job.source, each.text, each.beam, each.hints
 
+        keys = {each: key(each) for each in attempts}  # once, since `recalls` grows below
         batches: dict[tuple[bool, bool], list[Attempt]] = defaultdict(list)
-        for (view, *_), attempt in {key(each): each for each in attempts}.items():
+        for (view, *_), attempt in {keys[each]: each for each in attempts}.items():
             batches[attempt.beam, bool(view)].append(attempt)
         done: dict[tuple[Any, ...], Output] = {}
         for (beam, has_memory), batch in batches.items():
@@ -194,5 +195,5 @@ class Translator:
             else:
                 sources, hints = [each.text for each in batch], [each.hints for each in batch]
                 outputs = [*map(Output, steered(self.model, sources, hints, decoding))]
-            done |= zip(map(key, batch), outputs, strict=True)
-        return [done[key(each)] for each in attempts]
+            done |= zip((keys[each] for each in batch), outputs, strict=True)
+        return [done[keys[each]] for each in attempts]
