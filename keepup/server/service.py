@@ -98,9 +98,7 @@ class Service:
         for turn in _turns(asked.texts):
             if outputs:
                 await between(sum(map(times.__getitem__, outputs)))
-            translated, version = await worker.do(
-                asked._replace(texts=turn, queued=time.monotonic())
-            )
+            translated, version = await _queue(worker, asked._replace(texts=turn))
             outputs.update(zip(turn, translated, strict=True))
         return [outputs[each] for each in asked.texts], version
 
@@ -108,7 +106,7 @@ class Service:
         """It is tried only after a failure, since a busy server would look like a broken one."""
         if self.failing:
             with suppress(Exception):
-                await _promptly(self._short.do(Asked([("A test.", "")], keep=False)))
+                await _promptly(_queue(self._short, Asked([("A test.", "")], keep=False)))
         return not self.failing
 
     @property
@@ -190,6 +188,10 @@ class Service:
 
 def may_keep(request: Request) -> bool:
     return "no-store" not in request.headers.get("cache-control", "").lower()
+
+
+async def _queue(worker: Worker[Asked, Translated], asked: Asked) -> Translated:
+    return await worker.do(asked._replace(queued=time.monotonic()))
 
 
 def _read(log: Log, interpreter: Interpreter, jobs: list[Callable]) -> list[Any]:
