@@ -3,11 +3,13 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
 from streams.errors import StreamError
 
+MOST_ROWS = 4000  # in a statement, which takes up to 32,766 values
 DAMAGED = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
 UNWRITABLE = (
     *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM),
@@ -53,6 +55,12 @@ class Database:
 
     def each(self, query: str, rows: Iterable[Sequence[object]]) -> None:
         self._guarded(lambda: self._connection.executemany(query, rows))
+
+    def insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        """In few statements, since after each one a thread must wait its turn at Python."""
+        for some in batched(rows, MOST_ROWS, strict=False):
+            marks = f"({', '.join('?' * len(some[0]))})"
+            self.rows(f"INSERT INTO {table} VALUES {', '.join([marks] * len(some))}", *chain(*some))
 
     def write[T](self, work: Callable[[], T]) -> T:
         """Does `work` as one transaction, during which no other process writes."""

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import batched
 
 from consumers.errors import RunError
 from keepup.cli.display import counting_bar
@@ -14,7 +14,7 @@ from producers.files import Row
 from producers.replay import Selection, Spool
 from streams.interpreter import Interpreter
 from streams.segments import FLUSH, KEYS, Origin, as_entry
-from streams.view import hashed, plain
+from streams.view import END, Pair, hashed, plain
 from trainer.memory import index
 lazy from keepup.run.models import Materials
 
@@ -41,18 +41,24 @@ def import_files(run: Run, selection: Selection, train: bool) -> tuple[int, int]
             materials.keep(run)
             run.remember(log)
         interpreter.db.define(index.TABLES)
-        is_news, values = _news_test(interpreter), iter(spool)
-        added = done = 0
-        # In small steps, so that no live edit waits long for the log or the index.
-        while chunk := list(islice(values, index.IN_BULK)):
-            if news := [(key, value) for value in chunk if is_news(value)]:
-                log.append("segments", news)
-                interpreter.catch_up(log)
-            if parts.memory:
-                view = interpreter.view()
-                index.index_all(view.within(*view.imports), materials.base.reader)
-            added += len(news)
-            show(done := done + len(chunk))
+        is_news, added = _news_test(interpreter), 0
+
+        def logged() -> Iterator[list[Pair]]:
+            """In small steps, so that no live edit waits long for the log or the index."""
+            nonlocal added
+            done = indexed = 0
+            for chunk in batched(spool, index.IN_BULK, strict=False):
+                if news := [(key, value) for value in chunk if is_news(value)]:
+                    log.append("segments", news)
+                    interpreter.catch_up(log)
+                if parts.memory:
+                    view = interpreter.view().within((indexed, END))
+                    yield from index.unindexed(view.within(*view.imports))
+                    indexed = max(indexed, view.end)
+                added += len(news)
+                show(done := done + len(chunk))
+
+        index.index_pages(interpreter.db, logged(), materials.base.reader)
         if added:  # which makes a version, and trains on the last of those that are queued
             log.append("segments", [as_entry(FLUSH)])
     return added, spool.count

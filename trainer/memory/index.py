@@ -1,9 +1,11 @@
 """The memory's index: each pair's sentences, and where each of their words was used. No torch."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from streams.sqlite import Database
@@ -52,33 +54,50 @@ def terms_of(text: str) -> list[str]:
     return [*own, *map(JOINER.join, runs)]
 
 
-def index_some(view: View, reader: Reader, most: int = AT_ONCE) -> bool:
-    """Indexes the newest of a view's pairs that need it. Says whether there were any."""
+def unindexed(view: View, most: int = IN_BULK) -> Iterator[list[Pair]]:
+    """Pages of the pairs that need indexing, the newest page first."""
     query = f"""SELECT {COLUMNS} FROM pairs
         WHERE NOT indexed AND ordinal >= ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?"""
-    for span in reversed(view.spans):
-        if pairs := [*map(Pair._make, reversed(view.db.rows(query, *span, most)))]:
-            sentences = [each for pair in pairs for each in sentences_of(pair, reader)]
-            terms = [" ".join(terms_of(each.source)) for each in sentences]
-            view.db.write(partial(_insert, view.db, dict(zip(sentences, terms, strict=True))))
-            return True
-    return False
+    for start, end in reversed(view.spans):
+        while pairs := [*map(Pair._make, reversed(view.db.rows(query, start, end, most)))]:
+            yield pairs
+            end = pairs[0].ordinal
+
+
+def index_some(view: View, reader: Reader) -> bool:
+    """Indexes the newest of a view's pairs that need it. Says whether there were any."""
+    return index_pages(view.db, islice(unindexed(view, AT_ONCE), 1), reader)
 
 
 def index_all(view: View, reader: Reader) -> None:
-    while index_some(view, reader, IN_BULK):
-        pass
+    index_pages(view.db, unindexed(view), reader)
+
+
+def index_pages(db: Database, pages: Iterable[list[Pair]], reader: Reader) -> bool:
+    """Python takes each page apart while SQLite, in a thread, writes the one before."""
+    terms: dict[Sentence, str] = {}
+    with ThreadPoolExecutor(1) as writer:
+        for pairs in pages:
+            written = terms and writer.submit(db.write, partial(_insert, db, terms))
+            sentences = (each for pair in pairs for each in sentences_of(pair, reader))
+            terms = {each: " ".join(terms_of(each.source)) for each in sentences}
+            if written:
+                written.result()
+    if terms:
+        db.write(partial(_insert, db, terms))
+    return bool(terms)
 
 
 def _insert(db: Database, terms: dict[Sentence, str]) -> None:
     """Another process may have indexed some of them meanwhile."""
-    query = """UPDATE pairs SET indexed = 1
-        WHERE ordinal BETWEEN ? AND ? AND NOT indexed RETURNING ordinal"""
-    ends = (next(each).pair.ordinal for each in (iter(terms), reversed(terms)))
-    claimed = {ordinal for (ordinal,) in db.rows(query, *ends)}
+    ordinals = json.dumps([each.pair.ordinal for each in terms])
+    due = "NOT +indexed AND ordinal IN (SELECT value FROM json_each(?))"
+    listed = db.value(f"SELECT json_group_array(ordinal) FROM pairs WHERE {due}", ordinals)
+    db.rows(f"UPDATE pairs SET indexed = 1 WHERE {due}", listed)
+    claimed = set(json.loads(listed))
     ours = [each for each in terms if each.pair.ordinal in claimed]
-    db.each(
-        "INSERT INTO sentences VALUES (?, ?, ?, ?, ?)",
+    db.insert(
+        "sentences",
         (
             (number, source, target, hashed(plain(source)), pair.rank)
             for number, source, target, pair in ours
@@ -87,7 +106,7 @@ def _insert(db: Database, terms: dict[Sentence, str]) -> None:
     )
     for imported, table in enumerate(USES):
         rows = ((each.number, terms[each]) for each in ours if each.pair.imported == imported)
-        db.each(f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)", rows)
+        db.insert(f"{table} (rowid, terms)", rows)
 
 
 def remove(db: Database, pair: Pair) -> None:
