@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -44,14 +44,16 @@ class Tokenizer:
         return _OpenNmt(self.model, self.subword_type, json.dumps(self.options))
 
 
+@cache  # one for both sides of a model, and for all its versions
 class _SentencePiece:
     def __init__(self, model: bytes) -> None:
-        self._start = sentencepiece.SentencePieceProcessor(model_proto=model)
-        mid_word = sentencepiece_model_pb2.ModelProto.FromString(model)
+        self._model, self._start = model, sentencepiece.SentencePieceProcessor(model_proto=model)
+
+    @cached_property
+    def _middle(self) -> sentencepiece.SentencePieceProcessor:
+        mid_word = sentencepiece_model_pb2.ModelProto.FromString(self._model)
         mid_word.normalizer_spec.add_dummy_prefix = False
-        self._middle = sentencepiece.SentencePieceProcessor(
-            model_proto=mid_word.SerializeToString()
-        )
+        return sentencepiece.SentencePieceProcessor(model_proto=mid_word.SerializeToString())
 
     def split(self, text: str) -> list[str]:
         # SentencePiece would make plain spaces of these, and French typography needs them.
