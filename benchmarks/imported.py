@@ -9,6 +9,7 @@ kept, and found there the next time.
 
 import argparse
 import json
+import re
 import resource
 import tempfile
 import time
@@ -23,8 +24,13 @@ from producers.files import read_rows
 PAIR = ("en", "fr")
 
 
-def bleu(outputs, rows, chosen):
-    said, meant = [outputs[at] for at in chosen], [rows[at].target for at in chosen]
+def evenly_spaced(text):
+    """Without OPUS's broken entity for a space, and its gaps inside words: l' eau, voulez -vous."""
+    return re.sub(r"(?<=\w') | (?=-\w)", "", re.sub(r"\s*& ?#160;", " ", text))
+
+
+def bleu(outputs, rows, chosen, tidy=str):
+    said, meant = [tidy(outputs[at]) for at in chosen], [tidy(rows[at].target) for at in chosen]
     return round(sacrebleu.corpus_bleu(said, [meant], force=True).score, 2)
 
 
@@ -48,6 +54,7 @@ def main(args, more, run):
         result[name] = {
             "bleu": bleu(outputs, rows, range(len(rows))),
             "bleu_on_new": bleu(outputs, rows, new),
+            "bleu_evenly_spaced": bleu(outputs, rows, range(len(rows)), evenly_spaced),
             "seconds_each": round((time.monotonic() - started) / len(rows), 2),
         }
     print(json.dumps(result))

@@ -3,7 +3,7 @@
 python benchmarks/prior.py --streams FILE:PAIRS... --imports PATTERN:PAIRS...
 
 Each pair of a stream is asked for with those before it in the memory. Of an import, all but the
-last pairs are in the memory, and some of those are asked for. docs/methods.md has the files.
+last pairs are in the memory, and some of those are asked for. docs/results.md has the files.
 """
 
 import argparse
@@ -21,18 +21,20 @@ from streams.segments import Origin, Segment
 from trainer import formats
 from trainer.forced import read
 from trainer.memory import index
-from trainer.memory.decoding import MemoryDecoder
 from trainer.memory.keys import Keys
 from trainer.memory.mixer import PRIOR, Mixer
-from trainer.memory.neighbours import Evidence
+from trainer.memory.neighbours import Evidence, Neighbours
+from trainer.memory.recall import recall
 from trainer.memory.view import MemoryView
 from trainer.settings import Memory
 
 PAIR = ("en", "fr")
-STEPS, BATCH, RATE = 8000, 256, 4e-3
+STEPS, BATCH, RATE = 6000, 256, 4e-3
 TRAINED_ON = 85  # per cent of each set; the rest is held out
 AT_ONCE = 50  # sentences
 YOUNG = 300  # pairs in a young memory, at most
+# Matches whose keys are read, of an import and of a stream. A busy server has few or none.
+REREAD, KEYED = (0, 1, 2, 4, 4, 8, 8, 16), (0, 4, 16, 48, 96, 96)
 MOST_HELD = 20_000  # pairs at the end of an import, of which it lacks up to a fifth
 
 
@@ -68,19 +70,23 @@ def of_import(model, rows, count):
 @torch.no_grad()
 def examples(model, asked):
     """For each new sentence: the parts of the evidence along its target, and its tokens."""
-    decoder = MemoryDecoder(model, model, None, Keys(model, None, Memory()), Memory(), 1, None)
+    keys, chooser = Keys(model, None, Memory()), random.Random(0)
     asked = (
         (each, view) for pair, view in asked for each in index.sentences_of(pair, model.reader)
     )
     new = ((sentence, view) for sentence, view in asked if not view.repeat(sentence.source))
     while some := list(islice(new, AT_ONCE)):
         passes = read(model, [(sentence.source, sentence.target) for sentence, _ in some])
-        recalls, cases = [], []
+        sources, recalled, cases = [], [], []
         for (sentence, view), forced in zip(some, passes, strict=True):
-            if forced and (recall := decoder.recall(sentence.source, view)).matches:
-                cases.append((len(recalls), sentence.target, forced.view))
-                recalls.append(recall)
-        for evidence, labels in decoder.neighbours(recalls).along(cases):
+            most = chooser.choice(REREAD if view.log.imports else KEYED)
+            found = recall(sentence.source, view, Memory(reread=most)).matches
+            if forced and found:
+                cases.append((len(sources), sentence.target, forced.view))
+                sources.append(sentence.source)
+                recalled.append([m._replace(keyed=at < most) for at, m in enumerate(found)])
+        wanted = [match.sentence for matches in recalled for match in matches if match.keyed]
+        for evidence, labels in Neighbours(model, sources, recalled, keys.of(wanted)).along(cases):
             yield *evidence, labels
 
 
@@ -98,6 +104,7 @@ def trained(evidence, labels):
         rows = torch.randint(len(labels), (BATCH,))
         optimizer.zero_grad()
         mixer.loss(Evidence(*(part[rows] for part in evidence)), labels[rows]).backward()
+        torch.nn.utils.clip_grad_norm_(mixer.parameters(), 1)
         optimizer.step()
     return mixer
 

@@ -1,6 +1,6 @@
 """Translators asking and correcting at a steady pace, while stages train.
 
-    python benchmarks/serving.py HANSARD.tsv.gz [OPTIONS OF keepup serve]
+    python benchmarks/serving.py HANSARD.tsv.gz [--memory FILE...] [OPTIONS OF keepup serve]
 
 A backlog of edits is sent first, and topped up, so that the trainer is never idle. Each translator
 then asks for a sentence, and sends the Hansard's translation as its correction. The server is
@@ -22,6 +22,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+from calls import keepup
 
 from keepup.run.folder import Run
 from keepup.run.inputs import fit_rows
@@ -111,6 +112,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("file", type=Path)
     parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--memory", nargs="+", metavar="FILE", help="imported first")
     parser.add_argument("--translators", type=int, default=40)
     parser.add_argument("--every", type=float, default=30, help="seconds")
     parser.add_argument("--seconds", type=float, default=600)
@@ -119,6 +121,8 @@ def main():
     rows = fit_rows(Selection([options.file]), ("en", "fr"))
     given = ["--pair", "en-fr", "--model", options.model, "--stage", str(options.stage), *more]
     with tempfile.TemporaryDirectory() as name:
+        if options.memory:
+            keepup("import", *options.memory, "--run", Path(name) / "run", *given[:4])
         with server(Path(name), given) as address:
             load = Load(address, rows, options)
             asyncio.run(load.run())

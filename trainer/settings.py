@@ -77,7 +77,7 @@ class Memory(Part):
     """Earlier sentences that are consulted for each source; 0 leaves only exact repeats."""
     window: PositiveInt = 10_000
     """Latest sentences of the stream, whose keys are kept."""
-    reread: Annotated[int, Field(ge=0, le=256)] = 24
+    reread: Annotated[int, Field(ge=0, le=256)] = 8
     """Imported or older sentences whose keys are read for a source. The rest lend only text."""
     strange: Fraction = 0.08
     """A source with more unseen words than all but this share of the stream goes to the base."""

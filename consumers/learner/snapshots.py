@@ -16,6 +16,7 @@ from trainer.errors import ModelError
 from trainer.formats import native
 from trainer.learner import Learner, Models
 from trainer.learning.state import LearnerStates
+from trainer.memory.mixer import upgraded
 from trainer.model import Model
 
 MIXER = "mixer.pt"
@@ -84,7 +85,7 @@ def mixer_states(checkpoint: Checkpoint, device: torch.device) -> list[Any]:
     """As it was written, and at its version. None for each, if there was no memory then."""
     if not checkpoint.state.settings["memory"]:
         return [None, None]
-    return _load(checkpoint.folder / MIXER, device)
+    return [state and upgraded(state) for state in _load(checkpoint.folder / MIXER, device)]
 
 
 def keep_only_the_versions_mixer(checkpoint: Checkpoint) -> None:

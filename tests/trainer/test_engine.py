@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from tests.support import oracles, toy
 from tests.trainer.test_opennmt import ARCHITECTURES, load
 from trainer import forced, formats
-from trainer.engine import quantised, transformer
+from trainer.engine import quantised, search, transformer
 from trainer.engine.cache import DecoderCache
 from trainer.engine.packing import pack
 from trainer.settings import Decoding
@@ -47,6 +47,36 @@ def test_rows_that_join_and_leave_step_as_each_is_scored_alone(name, many, tmp_p
         cache = cache.keep(kept, kept)
 
 
+@dataclass
+class Drafts:
+    """Knows each output, but gets every fourth token wrong, and runs on past the end."""
+
+    outputs: list[list[int]]
+    spare = ()
+
+    def select(self, sources):
+        return Drafts([self.outputs[source] for source in sources])
+
+    def draft(self, source, output):
+        spoiled = [5 if at % 4 == 3 else token for at, token in enumerate(self.outputs[source])]
+        return spoiled[len(output) :] + [5] * 9
+
+    def adjust(self, sources, said, keys, states, logits):
+        return logits
+
+
+@pytest.mark.parametrize("name", ["sinusoidal", "relative", "buckets", "rotary"])
+def test_right_and_wrong_drafts_give_what_single_steps_do(name, tmp_path, monkeypatch):
+    model = load(oracles.opennmt_checkpoint(tmp_path, **ARCHITECTURES[name]))
+    sources = [source[: 3 + 2 * at] for at, (source, _) in enumerate(oracles.examples(model)[:6])]
+    prefixes = [[7, 8, 9] * (at % 3) for at in range(len(sources))]
+    with monkeypatch.context() as patch:
+        patch.setattr(search, "FEW", 0)
+        expected = model.search(sources, prefixes=prefixes)
+    monkeypatch.setattr(search, "FEW", len(sources))
+    assert model.search(sources, processors=[Drafts(expected)], prefixes=prefixes) == expected
+
+
 @SEARCHES
 def test_each_output_goes_on_from_its_own_prefix(toy_translator, decoding):
     free = toy_translator.translate_parts(SOURCES, decoding)
@@ -70,11 +100,14 @@ class Writes:
     def select(self, sources):
         return replace(self, counts=[self.counts[source] for source in sources])
 
+    def draft(self, source, output):
+        return ()
+
     def adjust(self, sources, said, keys, states, logits):
         logits = F.pad(logits, (0, 1), value=-torch.inf)
-        for rows, source in zip(logits.chunk(len(sources)), sources, strict=True):
-            if count := self.counts[source]:
-                rows.fill_(-torch.inf)[:, -1 if said.shape[1] < count else self.end] = 0
+        for at, written in enumerate((said != search.NONE).sum(1)):
+            if count := self.counts[sources[at * len(sources) // len(said)]]:
+                logits[at].fill_(-torch.inf)[-1 if written < count else self.end] = 0
         return logits
 
 

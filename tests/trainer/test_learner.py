@@ -1,6 +1,8 @@
 """The strategies' one loop, driven by a plain list."""
 
 import random
+from itertools import batched
+from unittest.mock import patch
 
 import pytest
 import sacrebleu
@@ -9,11 +11,13 @@ import torch
 from streams.interpreter import Interpreter
 from streams.segments import Origin, Segment
 from tests.support import toy
+from trainer.engine import search
+from trainer.engine.transformer import Transformer
 from trainer.forced import read
 from trainer.learner import Learner
 from trainer.learning import gate
 from trainer.learning.state import GateState
-from trainer.memory import neighbours, patience
+from trainer.memory import patience
 from trainer.memory.recall import recall
 from trainer.settings import FOCUS, Decoding, Gate, Memory, Online, Parts, Stages
 from trainer.translator import Translator
@@ -78,13 +82,25 @@ def test_the_memory_alone_learns_new_words_even_with_a_letter_the_model_lacks(
     assert loop.learner.model.weights_sha256() == before
 
 
-def test_a_gpus_way_of_finding_neighbours_finds_the_same(toy_translator, monkeypatch):
-    def run():
-        return Loop(toy_translator, memory=Memory(strange=0)).feed(toy.pairs(50))
+def test_a_memory_of_which_no_key_is_read_still_lends_its_wording(toy_translator):
+    loop = Loop(toy_translator, memory=Memory(strange=0, window=1, reread=0))
+    frozen = loop.bleu()
+    loop.feed(toy.pairs(300))
+    assert loop.bleu() > frozen + 3
 
-    by_source = run()
-    monkeypatch.setattr(neighbours, "BY_SOURCE", ())
-    assert run() == by_source != toy_translator.translate([s for s, _ in toy.pairs(50)])
+
+@pytest.mark.parametrize("few", [1, 2])
+def test_drafts_save_steps_and_change_no_output(toy_translator, monkeypatch, few):
+    def served(longest):
+        monkeypatch.setattr(search, "LONGEST_DRAFT", longest)
+        with patch.object(Transformer, "step", autospec=True, side_effect=Transformer.step) as step:
+            batches = batched((source for source, _ in PROBE), few, strict=False)
+            return [loop.learner.serve([*batch]) for batch in batches], step.call_count
+
+    loop = Loop(toy_translator, memory=Memory(strange=0))
+    loop.feed(toy.pairs(200))
+    (plain, steps), (drafted, fewer) = served(0), served(7)
+    assert drafted == plain and fewer < 0.9 * steps
 
 
 def test_sentences_from_before_the_window_still_count(toy_translator):
@@ -362,8 +378,8 @@ def test_without_patience_nothing_is_worked_out_and_a_later_answer_lacks_nothing
         loop.feed(toy.pairs(60), stage=False, origin=Origin.LIVE)
     hurried, calm = loops
     hurried.learner.keys._held.clear()
-    with monkeypatch.context() as patch, patience.limited(0):
-        patch.setattr("trainer.memory.keys.read", None)
-        patch.setattr(type(toy_translator), "translate", None)
+    with monkeypatch.context() as barred, patience.limited(0):
+        barred.setattr("trainer.memory.keys.read", None)
+        barred.setattr(type(toy_translator), "translate", None)
         assert served(hurried)[0] == known[1]
     assert served(hurried) == served(calm)

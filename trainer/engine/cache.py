@@ -17,7 +17,7 @@ class KVCache(NamedTuple):
     values: Tensor
 
     def write(self, positions: Tensor, keys: Tensor, values: Tensor) -> None:
-        """Stores one step's entries, each row's at its own of `positions` [rows, 1]."""
+        """Stores one step's entries, each row's at its own `positions` [rows, tokens]."""
         places = positions[:, None, :, None].expand_as(keys)
         self.keys.scatter_(2, places, keys)
         self.values.scatter_(2, places, values)

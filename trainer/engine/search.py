@@ -1,8 +1,9 @@
 """Greedy and beam search over token ids."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, takewhile
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +14,9 @@ from trainer.engine import graphs
 from trainer.engine.cache import DecoderCache, gaps_filled
 from trainer.engine.packing import Ids, pack, send
 from trainer.engine.transformer import Transformer
+
+NONE = -1  # no token
+FEW, LONGEST_DRAFT = 2, 7  # sentences for which a CPU checks drafts; tokens
 
 
 def longest_output(source: Ids) -> int:
@@ -42,8 +46,12 @@ class LogitsProcessor(Protocol):
     ) -> Tensor:
         """`sources` are the batch's that are still at work, and each has a row for each hypothesis.
 
-        `said` [hypotheses, steps] is the output so far, with the latest token first.
+        `said` [hypotheses, steps] is the output so far, with the latest token first. One that is
+        shorter than the others ends in NONE.
         """
+
+    def draft(self, source: int, output: Ids) -> Iterable[int]:
+        """A guess at how the output goes on. It changes only how long the search takes."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,37 @@ class _Decoder:
         self.said = torch.cat([tokens[:, None], self.said], 1)
         return self._processed(*self._step(self.readable[tokens]))
 
+    def leap(self, outputs: list[list[int]]) -> list[list[int]]:
+        """Greedy: from each sentence's output so far to its next tokens, at least one.
+
+        A step of a few rows is spent on reading the weights, so it checks a draft at little cost.
+        Each of the draft's positions is a hypothesis, which counts if those before it were chosen.
+        """
+        ours = list(zip(self.sentences, outputs, strict=True))
+        most = min(LONGEST_DRAFT, *(self.limits[s] - len(output) - 1 for s, output in ours))
+        drafts = [[*islice(self._draft(*each), most)] for each in ours]
+        width, longest = 1 + max(map(len, drafts)), max(map(len, outputs))
+        said = np.full((len(ours), width, longest + width), NONE)
+        for rows, output, draft in zip(said, outputs, drafts, strict=True):
+            for ahead, row in enumerate(rows):
+                tokens = [*output, *draft[:ahead]]
+                row[: len(tokens)] = tokens[::-1]
+        self.said = torch.from_numpy(said).flatten(0, 1)
+        self.cache = self.cache.with_room(len(self.task.rules.start) + longest + width - 1)
+        logits = self._adjusted(*self.network.step(self.readable[self.said[:, 0]], self.cache))
+        found, best = [], _argmax(logits).view(-1, width).tolist()
+        for (sentence, output), draft, chosen in zip(ours, drafts, best, strict=True):
+            forced = self.task.prefixes[sentence][len(output) :][:width]
+            chosen[: len(forced)] = forced
+            right = next((at for at, token in enumerate(draft) if token != chosen[at]), len(draft))
+            found.append(chosen[: right + 1])
+        self.cache.positions.add_(torch.tensor([*map(len, found)]))
+        return found
+
+    def _draft(self, sentence: int, output: list[int]) -> Iterable[int]:
+        guesses = chain.from_iterable(p.draft(sentence, output) for p in self.task.processors)
+        return self.task.prefixes[sentence][len(output) :] or guesses
+
     def output(self, row: int, last: int) -> list[int]:
         said = self.said[row].flip(0).tolist()
         return said if last == self.task.rules.end else [*said, last]
@@ -105,11 +144,14 @@ class _Decoder:
     def _keep_rows(self, sentences: Tensor, rows: Tensor) -> None:
         self.cache = self.cache.keep(sentences, rows)
 
-    def _processed(self, keys: Tensor, states: Tensor, logits: Tensor) -> Tensor:
+    def _adjusted(self, keys: Tensor, states: Tensor, logits: Tensor) -> Tensor:
         logits.index_fill_(1, self.banned, -torch.inf)
         for processor in self.task.processors:
             logits = processor.adjust(self.sentences, self.said, keys, states, logits)
-        written = self.said.shape[1]
+        return logits
+
+    def _processed(self, *output: Tensor) -> Tensor:
+        logits, written = self._adjusted(*output), self.said.shape[1]
         for place, sentence in enumerate(self.sentences):
             if written < len(prefix := self.task.prefixes[sentence]):
                 rows = logits[place * self.beam : (place + 1) * self.beam]
@@ -160,16 +202,26 @@ def greedy(network: Transformer, task: Task) -> list[list[int]]:
     kind = _RecordedDecoder if network.device.type == "cuda" else _Decoder
     decoder = kind(network, task, 1)
     outputs: list[list[int]] = [[] for _ in task.sources]
-    end, logits = task.rules.end, decoder.begin()
-    while True:
-        tokens, going = _argmax(logits), []
-        for sentence, token in zip(decoder.sentences, tokens.tolist(), strict=True):
-            if token != end:
-                outputs[sentence].append(token)
-            going.append(token != end and len(outputs[sentence]) < decoder.limits[sentence])
-        if not any(going):
-            return outputs
-        logits = decoder.advance(tokens if all(going) else tokens[decoder.keep(going)])
+
+    def going(found: list[list[int]]) -> list[bool]:
+        """Writes each sentence's new tokens, and says which of them go on."""
+        goes_on = []
+        for sentence, tokens in zip(decoder.sentences, found, strict=True):
+            written = [*takewhile(task.rules.end.__ne__, tokens)]
+            outputs[sentence] += written
+            goes_on.append(written == tokens and len(outputs[sentence]) < decoder.limits[sentence])
+        return goes_on
+
+    tokens = _argmax(decoder.begin())
+    left = going(tokens[:, None].tolist())
+    while sum(left) > (FEW if network.device.type == "cpu" else 0):
+        tokens = _argmax(decoder.advance(tokens if all(left) else tokens[decoder.keep(left)]))
+        left = going(tokens[:, None].tolist())
+    while any(left):
+        if not all(left):
+            decoder.keep(left)
+        left = going(decoder.leap([outputs[sentence] for sentence in decoder.sentences]))
+    return outputs
 
 
 @torch.no_grad()

@@ -52,19 +52,20 @@ class Stack(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """From embeddings to the last feed-forward block's input and the states, [tokens, width].
 
-        Whole sentences come with their `layout`, and a step's single tokens with their `cache`.
+        Whole sentences come with their `layout`, and a step's tokens with their `cache`.
         """
         arch = self.arch
         if cache is not None:
-            grid, positions = Grid(len(x), 1), cache.positions[:, None]
+            grid = Grid(len(cache.positions), len(x) // len(cache.positions))
             keys = torch.arange(cache.room, device=x.device)
+            positions = cache.positions[:, None] + keys[: grid.length]
         elif layout is not None:
             keys = torch.arange(layout.length, device=x.device)
             grid, positions = layout, keys[None]
         if arch.scale_embeddings:
             x = x * arch.width**0.5
         if arch.positions == "absolute":
-            x = x + self.sinusoids[layout.cells % layout.length if layout else positions[:, 0]]
+            x = x + self.sinusoids[layout.cells % layout.length if layout else positions.ravel()]
         distance = keys - positions[:, :, None]  # [rows, queries, keys]
         visible = layout.filled[:, None] if layout and not self.causal else distance <= 0
         masks = self._with_positions(self._mask(grid, positions, visible), distance)
@@ -139,9 +140,9 @@ class Transformer(nn.Module):
         return Encoded(layout.filled, [each.cross.source_cache(states, layout) for each in layers])
 
     def step(self, tokens: Tensor, cache: DecoderCache) -> tuple[Tensor, Tensor, Tensor]:
-        """Reads one of `tokens` [rows] for each row, and writes the cache at that row's position.
+        """Reads `tokens`, as many for each row, and writes the cache from that row's position on.
 
-        Gives the memory's keys and the states, both [rows, width], and the logits of what follows.
+        Gives the memory's keys and the states, both [tokens, width], and the next tokens' logits.
         The caller moves the positions on, and sees that the cache has room.
         """
         keys, states = self._decode(tokens, None, 0.0, cache.source, cache)

@@ -40,7 +40,7 @@ class MemoryDecoder:
     def neighbours(self, recalls: Sequence[Recall]) -> Neighbours:
         ranked = sorted((x for r in recalls for x in enumerate(r.matches)), key=lambda x: x[0])
         sentences = list(dict.fromkeys(match.sentence for _, match in ranked if match.keyed))
-        keys = dict(zip(sentences, self.keys.of(sentences, len(recalls)), strict=True))
+        keys = self.keys.of(sentences, len(recalls))
         return Neighbours(
             self.model, [r.source for r in recalls], [r.matches for r in recalls], keys
         )

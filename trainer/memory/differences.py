@@ -20,6 +20,7 @@ from rapidfuzz.distance import Indel
 from streams.words import content_words, words
 from trainer.forced import ForcedPass, read
 from trainer.memory.index import Sentence
+from trainer.memory.keys import Rows
 from trainer.memory.recall import Match
 from trainer.model import Model
 
@@ -93,15 +94,13 @@ class Tokens:
         return bool(self.blank[self.start_of(at) : at].all())
 
 
-def withheld(
-    model: Model, source: str, sentence: Sentence, guesses: NDArray[np.int32]
-) -> NDArray[np.bool_]:
+def withheld(model: Model, source: str, sentence: Sentence, rows: Rows) -> NDArray[np.bool_]:
     """The tokens of a near-repeat's target that give figures which this source does not have.
 
     A translator may have converted one, as in 38 litres for 10 gallons or a month for 30 days. If
     that quantity has changed, its unit goes too, or the new figure would get the converted unit.
-    `guesses` are the model's, at each token.
     """
+    guesses = rows["guess"]
     if not _FIGURE.search(sentence.source + sentence.target):
         return np.zeros(len(guesses), bool)
     target = Tokens(model, sentence.target)

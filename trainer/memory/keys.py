@@ -53,8 +53,8 @@ class Keys:
         cosines = [cosine_similarity(a.view.keys, b.view.keys) for a, b in both if a and b]
         return not cosines or bool(torch.cat(cosines).mean() > ALIKE)
 
-    def of(self, sentences: Sequence[Sentence], sources: int = 1) -> list[Rows]:
-        """Give the most wanted first: once patience runs out, the others get no rows."""
+    def of(self, sentences: Sequence[Sentence], sources: int = 1) -> dict[Sentence, Rows]:
+        """Give the most wanted first: once patience runs out, the unread ones are left out."""
         digests = [*map(self._digest, sentences)]
         wanted = dict(zip(digests, sentences, strict=True))
         found = {digest: self._find(digest, each.number) for digest, each in wanted.items()}
@@ -82,7 +82,8 @@ class Keys:
             while len(self._held) > self._room:
                 del self._held[next(iter(self._held))]
         row = row_type(self.reader.network.arch.width)
-        return [np.frombuffer(found[digest] or b"", row) for digest in digests]
+        packed = zip(sentences, map(found.get, digests), strict=True)
+        return {each: np.frombuffer(rows, row) for each, rows in packed if rows is not None}
 
     def keep_latest(self, count: int) -> None:
         """Drops the other sentences' from the file."""

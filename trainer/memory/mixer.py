@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trainer.memory.neighbours import NEIGHBOURS, OF_CANDIDATES, OF_NEIGHBOURS, Evidence
+from trainer.memory.nearest import NEIGHBOURS
+from trainer.memory.neighbours import OF_CANDIDATES, OF_NEIGHBOURS, OF_TEXT, Evidence
 from trainer.model import Model
 
 PRIOR = Path(__file__).with_name("mixer.safetensors")
@@ -32,6 +33,10 @@ class Mixer(nn.Module):
             nn.Linear(2 * WIDTH + 6 + OF_CANDIDATES, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1)
         )
         self.deeper = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU())
+        # Its own part, which speaks whether or not any keys were read.
+        self.text = nn.Sequential(
+            nn.Linear(HIDDEN + 2 + OF_CANDIDATES + OF_TEXT, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1)
+        )
 
     @classmethod
     def prior(cls) -> Mixer:
@@ -42,15 +47,14 @@ class Mixer(nn.Module):
 
     def forward(self, evidence: Evidence) -> Tensor:
         """What to add to each candidate's logit, [positions, candidates]."""
-        candidates, likely, of_candidates, present, guesses, of_neighbours = evidence
+        candidates, likely, of_candidates, present, guesses, of_neighbours, of_text = evidence
         of_model = torch.stack([(-likely).log1p(), likely.exp()], 2)
         hidden = self.neighbour(torch.cat([of_neighbours, of_model[:, :NEIGHBOURS]], 2))
         summaries = hidden[..., 2:]
         attention = hidden[..., 0].masked_fill(~present, OUT).softmax(1)[:, None]
         trust = (hidden[..., 1].sigmoid() * present)[:, None]
         # Both [positions, candidates, NEIGHBOURS]: the translator chose it; the model had.
-        votes = candidates[:, :, None] == candidates[:, None, :NEIGHBOURS]
-        guessed = candidates[:, :, None] == guesses[:, None]
+        votes, guessed = evidence.votes, candidates[:, :, None] == guesses[:, None]
         share = (votes * attention).sum(2)
         tallies = [share, (share + 0.01).log(), (votes * trust).sum(2).log1p()]
         inputs = [
@@ -63,7 +67,9 @@ class Mixer(nn.Module):
         ]
         first, rectify, last = self.candidate
         hidden = rectify(first(torch.cat(inputs, 2)))
-        return 4 * last(hidden + self.deeper(hidden))[..., 0] * present[:, :1]
+        hidden = hidden + self.deeper(hidden)
+        by_text = self.text(torch.cat([hidden, of_model, of_candidates, of_text], 2))
+        return 4 * (last(hidden)[..., 0] * present[:, :1] + by_text[..., 0] * evidence.has_text)
 
     def loss(self, evidence: Evidence, labels: Tensor) -> Tensor:
         return F.cross_entropy(*self._choices(evidence, labels))
@@ -84,6 +90,16 @@ class Mixer(nn.Module):
         logits = [(likely + self(evidence)).masked_fill(repeated, OUT), rest.clamp(min=1e-5).log()]
         right = F.pad(candidates == labels[:, None], (0, 1), value=True).int().argmax(1)
         return torch.cat(logits, 1), right
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """A stored Calibration. That of release 0.3.0 gets a part for text, silent until it learns."""
+    new = {name: x for name, x in Mixer.prior().state_dict().items() if name not in state["mixer"]}
+    if not new:
+        return state
+    new |= {name: 0 * new[name] for name in ("text.2.weight", "text.2.bias")}
+    weights = {part: state[part] | new for part in ("mixer", "learner")}
+    return weights | {"steps": state["steps"], "waiting": []}  # those examples lack its inputs
 
 
 class Example(NamedTuple):

@@ -1,7 +1,6 @@
 """The tokens of recalled sentences, as evidence on what comes next."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,27 +11,25 @@ from torch import Tensor
 
 from trainer import forced
 from trainer.engine.packing import fill_batches, send
+from trainer.engine.search import NONE
 from trainer.forced import DecoderOutput
+from trainer.memory.continuations import OF_CONTINUATIONS, Continuations, table
 from trainer.memory.differences import is_near, withheld
 from trainer.memory.index import Sentence
 from trainer.memory.keys import Rows, row_type
+from trainer.memory.nearest import MOST_KEYS, NEIGHBOURS, KeySearch
 from trainer.memory.recall import Match
 from trainer.memory.tallies import TALLIES, tally
 from trainer.model import Model
 
-NEIGHBOURS = 16
-MOST_KEYS = 6144  # for one source
 CONTEXT = 6  # earlier tokens that are compared
-NONE = -1  # no token
 CODES = 1 << 32  # for each source; a code names a source and a token
 POSITIONS = 512  # of given translations, at a time
-BY_SOURCE = ("cpu",)  # devices on which each source's keys are compared apart
-FEW_QUERIES = 8  # for more, a CPU is quicker in fp32, though it has twice as much to read
-OF_NEIGHBOURS, OF_CANDIDATES = 13, 8 + TALLIES
+OF_NEIGHBOURS, OF_CANDIDATES, OF_TEXT = 13, 8 + TALLIES, OF_CONTINUATIONS + 2
 
 
 class Evidence(NamedTuple):
-    """For each position: the neighbours' tokens, then the model's guesses, are the candidates."""
+    """Each position's candidates are the neighbours' tokens, the guesses, and the continuations."""
 
     candidates: Tensor  # [positions, candidates]
     log_probabilities: Tensor  # the same, under the model
@@ -40,6 +37,17 @@ class Evidence(NamedTuple):
     present: Tensor  # [positions, NEIGHBOURS]; a short memory has fewer
     guesses: Tensor  # [positions, NEIGHBOURS]; what the model had said in each neighbour's place
     of_neighbours: Tensor  # [positions, NEIGHBOURS, OF_NEIGHBOURS]
+    of_text: Tensor  # [positions, candidates, OF_TEXT], which needs no keys
+
+    @property
+    def votes(self) -> Tensor:
+        """[positions, candidates, NEIGHBOURS]: whether the neighbour's translator chose it."""
+        return self.candidates[:, :, None] == self.candidates[:, None, :NEIGHBOURS]
+
+    @property
+    def has_text(self) -> Tensor:
+        """[positions, 1]: whether anything was recalled."""
+        return self.of_text[:, :1, -2] > 0
 
     @property
     def closeness(self) -> Tensor:
@@ -75,6 +83,7 @@ class Neighbours:
         recalled: Sequence[Sequence[Match]],
         keys_of: Mapping[Sentence, Rows],
     ) -> None:
+        """A match that `keys_of` lacks lends only its text, and one with no rows there, nothing."""
         self.model, self.device = model, model.network.device
         self.spare: list[str] = []  # pieces that the model lacks; their ids follow its own
         self._end, self._stand_ins = model.rules.end, torch.empty(0)
@@ -93,37 +102,40 @@ class Neighbours:
         self._labels, self._guesses = self._tensor(labels), self._tensor(rows["guess"]).long()
         self._surprises = self._tensor(rows["loss"]).log1p()
         # After a sentence's end token comes the next sentence's start.
-        contexts = before_each(self._labels.masked_fill(self._labels == self._end, NONE), CONTEXT)
-        self._contexts = contexts.masked_fill((contexts == NONE).cumsum(1) > 0, NONE)
+        before = before_each(torch.tensor(np.where(labels == self._end, NONE, labels)), CONTEXT)
+        contexts = before.masked_fill((before == NONE).cumsum(1) > 0, NONE).numpy()
+        self._contexts = self._tensor(contexts[: len(rows)])
         edges = np.cumsum([1, *(len(ids) for _, ids in found.values())])
         places = dict(zip(found, map(np.arange, edges[:-1], edges[1:], strict=True), strict=True))
-        chosen, features, codes, tallies = [], [], [], []
+        chosen, features, codes, tallies, tables, amounts = [], [], [], [], [], []
         for index, (source, matches) in enumerate(zip(sources, recalled, strict=True)):
             spans = [places[match.sentence] for match in matches]
             for at, (match, span) in enumerate(zip(matches, spans, strict=True)):
-                if len(span) and match.keyed and is_near(source, match):
-                    spans[at] = span[~withheld(model, source, match.sentence, rows["guess"][span])]
+                if len(span) and is_near(source, match):
+                    # What a near-repeat must withhold can't be told until it has been read.
+                    spans[at] = span[:0]
+                    if match.keyed and (read := keys_of.get(match.sentence)) is not None:
+                        spans[at] = span[~withheld(model, source, match.sentence, read)]
             sentences = np.arange(len(spans)).repeat([len(span) for span in spans])
             own = np.concatenate([edges[:0], *spans])
-            keyed = np.array([match.keyed for match in matches], bool)[sentences]
+            keyed = np.array([m.keyed for m in matches], bool)[sentences] & (own < len(rows))
             guesses = np.where(keyed, rows["guess"][own * keyed], NONE)
             tokens, counts = tally(source, matches, sentences, labels[own], guesses)
             of_matches = np.array([match.features for match in matches], "f4").reshape(-1, 4)
-            chosen.append(own[keyed][:MOST_KEYS])
+            chosen.append(self._tensor(own[keyed][:MOST_KEYS]))
             features.append(of_matches[sentences[keyed][:MOST_KEYS]])
             codes.append(index * CODES + tokens)
             tallies.append(counts)
-        self._rows = self._tensor(_padded(chosen, 0, NEIGHBOURS))  # [sources, keys]
+            amounts.append((len(own), len(chosen[-1])))
+            if len(own):
+                tables.append(table(index, source, matches, sentences, labels[own], contexts[own]))
+        self._search = KeySearch(self._tensor(rows["key"]), chosen)
         self._features = self._tensor(_padded(features, 0, NEIGHBOURS))
         self._codes = self._tensor(np.concatenate([*codes, [len(sources) * CODES]]))
         self._tallies = self._tensor(np.concatenate([*tallies, np.zeros((1, TALLIES), "f4")]))
-        whole = self._tensor(rows["key"]).split(MOST_KEYS)
-        keys = torch.cat([F.normalize(some.float()).half() for some in whole])
-        # A CPU's time goes into arithmetic, and a GPU's into launching kernels.
-        self._by_source = self.device.type in BY_SOURCE
-        self._keys = [keys]
-        if self._by_source:
-            self._keys = [keys.index_select(0, self._tensor(own)) for own in chosen]
+        self.continuations = Continuations(tables)
+        # [sources, 2]: tokens in all, and with keys. Among few, a lack of votes says little.
+        self._amounts = self._tensor(np.log1p(np.array(amounts, "f4") / 30) / 2)
 
     def ids(self, text: str) -> list[int]:
         """As a target, with its end."""
@@ -161,8 +173,8 @@ class Neighbours:
     def evidence(self, sources: NDArray[np.int64], seen: DecoderOutput, said: Tensor) -> Evidence:
         """`sources` has each position's. `said` [positions, n] is nearest first."""
         owners = self._tensor(sources)[:, None]
-        picks, closeness = self._nearest(sources, F.normalize(seen.keys), self._rows[owners[:, 0]])
-        rows = self._rows[owners, picks]
+        picks, closeness = self._search.nearest(sources, seen.keys)
+        rows = self._search.rows[owners, picks]
         present, guesses, guess = rows > 0, self._guesses[rows], seen.guesses[:, :1]
         labels = self._labels[rows].where(present, guess)
         said = F.pad(said, (0, CONTEXT), value=NONE)
@@ -173,6 +185,9 @@ class Neighbours:
         of_neighbours += [alike[..., :3], alike[..., -1:]]
 
         candidates, own = torch.cat([labels, seen.guesses], 1), self._own[owners[:, 0]]
+        following = self.continuations.after(sources, said.cpu().numpy(), candidates.cpu().numpy())
+        candidates, continued = self._tensor(following[0]), self._tensor(following[1])
+        amounts = self._amounts[owners].expand(-1, candidates.shape[1], -1)
         network, readable = self.model.network, self.for_model(candidates)
         likely = forced.log_probabilities(network, seen, readable)
         meanings = F.normalize(network.table("output")[readable], dim=2)
@@ -193,26 +208,10 @@ class Neighbours:
         tallies = self._tallies[at] * (self._codes[at] == codes)[..., None]
         of_candidates = torch.cat([torch.stack(singles, 2), tallies], 2)
         return Evidence(
-            candidates, likely, of_candidates, present, guesses, torch.cat(of_neighbours, 2)
+            *(candidates, likely, of_candidates, present, guesses),
+            torch.cat(of_neighbours, 2),
+            torch.cat([continued, amounts], 2),
         )
-
-    def _nearest(
-        self, sources: NDArray[np.int64], queries: Tensor, rows: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Among `rows` [positions, keys]: the places of the closest, and their closeness."""
-        if self._by_source:
-            cosines, edges = queries.new_zeros(rows.shape), np.flatnonzero(np.diff(sources)) + 1
-            for start, end in pairwise([0, *edges, len(sources)]):
-                keys = self._keys[sources[start]]
-                keys = keys.float() if end - start > FEW_QUERIES else keys
-                cosines[start:end, : len(keys)] = queries[start:end].to(keys.dtype) @ keys.T
-        else:
-            cosines = (queries.half() @ self._keys[0].T).gather(1, rows).float()
-        # Against the average key, since each model has its own idea of a high cosine.
-        present = rows > 0
-        usual = cosines.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
-        best, picks = cosines.where(present, -1).topk(NEIGHBOURS)
-        return picks, ((best - usual) / (1 - usual).clamp(min=0.01)).clamp(min=-1)
 
     def _tensor(self, values: np.ndarray | list[int]) -> Tensor:
         return send(np.ascontiguousarray(values), self.device)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from trainer.engine.search import LogitsProcessor
+from trainer.engine.packing import Ids
+from trainer.engine.search import NONE, LogitsProcessor
 from trainer.model import Model
 from trainer.settings import Decoding
 from trainer.text.attempts import Hints
@@ -50,7 +51,8 @@ class _Steering:
         self, sources: list[int], said: Tensor, keys: Tensor, states: Tensor, logits: Tensor
     ) -> Tensor:
         beam, vocabulary = len(logits) // len(sources), self.vocabulary
-        for row, output in enumerate(said.flip(1).tolist()):
+        for row, tokens in enumerate(said.flip(1).tolist()):
+            output = tokens[tokens.count(NONE) :]
             hints, terms = self.hints[sources[row // beam]], self.terms[sources[row // beam]]
             if hints.native:
                 logits[row, len(vocabulary.pieces) - vocabulary.learned :] = -torch.inf
@@ -59,6 +61,9 @@ class _Steering:
             if hints.typed:
                 self._keep_to(hints, output, logits[row])
         return logits
+
+    def draft(self, source: int, output: Ids) -> Ids:
+        return ()
 
     def _keep_to(self, hints: Hints, output: list[int], logits: Tensor) -> None:
         """Until the output has caught up with what was typed, only a piece that agrees may come."""
