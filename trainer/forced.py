@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from trainer.engine import quantised
+from trainer.engine import hardware, quantised
 from trainer.engine.packing import fill_batches, pack
 from trainer.engine.transformer import Transformer
 from trainer.learning.loss import CHUNK
@@ -48,7 +48,6 @@ def log_probabilities(network: Transformer, seen: DecoderOutput, tokens: Tensor)
     return (logits - seen.log_total[:, None]).clamp(max=0)
 
 
-@torch.no_grad()
 def read(model: Model, pairs: Sequence[Pair], rough: bool = False) -> list[ForcedPass | None]:
     """None for a pair that is too long. A character that the model lacks counts as its nearest.
 
@@ -62,7 +61,9 @@ def read(model: Model, pairs: Sequence[Pair], rough: bool = False) -> list[Force
     order = sorted((i for i, pair in enumerate(split) if pair), key=lengths.__getitem__)
     banned = torch.tensor(model.rules.banned, dtype=torch.long, device=network.device)
     passes: list[ForcedPass | None] = [None] * len(pairs)
-    for batch in fill_batches(order, lengths, BATCH_TOKENS, padded=False):
+
+    @torch.no_grad()
+    def read_batch(batch: list[int]) -> None:
         with model.inference(rough) as engine:
             keys, states = engine.score(
                 pack([sources[i] for i in batch], network.device),
@@ -80,4 +81,7 @@ def read(model: Model, pairs: Sequence[Pair], rough: bool = False) -> list[Force
         for index, *rows in zip(batch, *columns, strict=True):
             free = [row[given - 1 :] for row in rows]  # a forced prefix is never predicted
             passes[index] = ForcedPass(DecoderOutput(*free[:-2]), *free[-2:])
+
+    batches = [*fill_batches(order, lengths, BATCH_TOKENS, padded=False)]
+    hardware.side_by_side(read_batch, batches, network.device)
     return passes

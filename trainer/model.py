@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, Self
 
 import torch
@@ -23,6 +24,7 @@ from trainer.text.sentences import LONGEST_PART, joined, parts
 from trainer.text.vocabulary import Vocabulary
 
 GREEDY = Decoding()
+CPU_BATCH_TOKENS = 2048  # in a larger batch, padding and cache misses cost more than it saves
 Pair = tuple[str, str]
 
 
@@ -148,31 +150,32 @@ class Model:
             return []
         lengths = [len(source) for source in sources]
         order = sorted(range(len(sources)), key=lengths.__getitem__)
-        outputs: dict[int, list[int]] = {}
-        budget = decoding.batch_tokens // decoding.beam
-        pending = list(fill_batches(order, lengths, budget, padded=True))
+        device, most = self.network.device, decoding.batch_tokens
+        budget = (min(most, CPU_BATCH_TOKENS) if device.type == "cpu" else most) // decoding.beam
+        # The longest first, so that rows leave from the end, and the last batches are quick.
+        batches = [each[::-1] for each in fill_batches(order, lengths, budget, padded=True)][::-1]
         stand_ins = self.target.ids_of([piece for each in processors for piece in each.spare])
-        with self.inference() as network:
-            while pending:
-                batch = pending.pop()[::-1]  # the longest first, so that rows leave from the end
-                task = search.Task(
-                    [sources[index] for index in batch],
-                    [prefixes[index] if prefixes else () for index in batch],
-                    self.rules,
-                    [processor.select(batch) for processor in processors],
-                    stand_ins,
-                )
-                try:
+
+        def searched(batch: list[int]) -> list[list[int]]:
+            task = search.Task(
+                [sources[index] for index in batch],
+                [prefixes[index] if prefixes else () for index in batch],
+                self.rules,
+                [processor.select(batch) for processor in processors],
+                stand_ins,
+            )
+            try:
+                with self.inference() as network:
                     if decoding.beam == 1:
-                        found = search.greedy(network, task)
-                    else:
-                        found = search.beam_search(network, task, decoding.beam)
-                except torch.OutOfMemoryError as error:
-                    if len(batch) == 1:
-                        raise ModelError(hardware.TOO_SMALL) from error
-                    pending += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
-                else:
-                    outputs.update(zip(batch, found, strict=True))
+                        return search.greedy(network, task)
+                    return search.beam_search(network, task, decoding.beam)
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    raise ModelError(hardware.TOO_SMALL) from error
+            return searched(batch[: len(batch) // 2]) + searched(batch[len(batch) // 2 :])
+
+        found = hardware.side_by_side(searched, batches, device)
+        outputs = dict(zip(chain(*batches), chain(*found), strict=True))
         return [outputs[index] for index in range(len(sources))]
 
     @torch.no_grad()

@@ -23,7 +23,7 @@ class Decoding(Section):
     split_tokens: Annotated[int, Field(ge=8, le=200)] = 80
     """A sentence of more tokens than this is cut at a pause, if it has one."""
     batch_tokens: PositiveInt = 8192
-    """Source tokens decoded together, padding and beams included."""
+    """Source tokens decoded together, padding and beams included. A CPU takes at most 2,048."""
 
 
 class Part(Section):

@@ -146,3 +146,22 @@ def test_threads_decode_and_read_with_one_model_at_once(toy_translator, twin):
     expected = [[work(shared.copy(), pairs)] * 3 for pairs in shares]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(together, shares)) == expected
+
+
+def test_batches_side_by_side_give_the_same_and_leave_the_threads_as_they_were(toy_translator):
+    decoding, pairs = Decoding(batch_tokens=30), PAIRS * 30
+
+    def work():
+        losses = torch.cat([each.losses for each in forced.read(toy_translator, pairs)])
+        return toy_translator.translate(SOURCES, decoding), losses
+
+    outputs, losses = work()
+    torch.set_num_threads(2)
+    try:
+        found = work()
+        with ThreadPoolExecutor(1) as later:
+            assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    assert found[0] == outputs
+    torch.testing.assert_close(found[1], losses)

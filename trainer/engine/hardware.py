@@ -4,6 +4,8 @@ import ctypes
 import logging
 import os
 import platform
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import torch
@@ -13,6 +15,7 @@ from trainer.settings import Precision
 
 logger = logging.getLogger(__name__)
 TOO_SMALL = "device: out of memory on a single sentence; free some, or --set device=cpu"
+MOST_SIDE_BY_SIDE = 4  # batches; more would only wait for their turn at Python
 
 
 def choose_device(name: str) -> torch.device:
@@ -44,6 +47,22 @@ def uses_bf16(device: torch.device, precision: Precision) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def side_by_side[Batch, Result](
+    work: Callable[[Batch], Result], batches: Sequence[Batch], device: torch.device
+) -> list[Result]:
+    """A CPU's threads get more done on a batch each than on sharing every small product."""
+    threads = torch.get_num_threads()
+    workers = min(len(batches), threads, MOST_SIDE_BY_SIDE)
+    if device.type != "cpu" or workers < 2:
+        return [*map(work, batches)]
+    pool = ThreadPoolExecutor(workers, "batch", torch.set_num_threads, (threads // workers,))
+    try:
+        return [*pool.map(work, batches)]
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the last call sets what later threads start with
 
 
 def keep_few_kernels() -> None:
