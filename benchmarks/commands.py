@@ -1,10 +1,7 @@
 """The commands and routes, each on a small input and on one ten times as large.
 
-    python benchmarks/commands.py HANSARD/1997-1*.tsv.gz
-    python benchmarks/commands.py HANSARD/1997-10.tsv.gz --model google-t5/t5-small \\
-        --size 50 --only 'stages'
+    python benchmarks/commands.py HANSARD/1997-1*.tsv.gz [--only 'import|read']
 
-Without --model, a tiny T5 that says a few words stands in, so that the rest shows.
 A command's time includes starting it. Memory is the process's peak, which Linux reports; for a
 route, that is the server's so far. The bare loop does the same model work as the replay below it,
 the frozen model's included, and neither scores nor stores.
@@ -31,40 +28,10 @@ import httpx
 from sample_documents import KINDS, write_documents
 
 PAIR = ("en", "fr")
-READ_MORE = 20  # times as many pairs for the readers, which are quick
+READ_MORE = 100  # times as many pairs for the readers, which are quick
 READERS = {"TSV": "a.tsv", "CSV": "a.csv", "JSON Lines": "a.jsonl", "aligned text": "a.en a.fr"}
 READERS |= {"TMX": "a.tmx", "XLIFF": "a.xlf", "House XML": "a-en.xml a-fr.xml"}
 STAGES = 2  # in the small run
-
-
-def tiny_model(folder, rows):
-    import sentencepiece
-    import torch
-    import transformers
-
-    from trainer import formats
-    from trainer.learning.updates import Updater
-    from trainer.settings import Stages
-
-    texts = (text for row in rows for text in (row.source, row.target))
-    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1, "minloglevel": 2}
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=texts, model_prefix=f"{folder}-pieces", vocab_size=2000, **ids
-    )
-    lines = Path(f"{folder}-pieces.vocab").read_text("utf-8").splitlines()
-    pieces = [(piece, float(score)) for piece, score in map(str.split, lines)]
-    transformers.T5Tokenizer(vocab=pieces, extra_ids=0).save_pretrained(f"{folder}-random")
-    sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2}
-    config = transformers.T5Config(vocab_size=2000, **sizes)
-    torch.manual_seed(0)
-    transformers.logging.disable_progress_bar()
-    transformers.T5ForConditionalGeneration(config).save_pretrained(f"{folder}-random")
-    translator = formats.load(f"{folder}-random", PAIR).place()
-    # An untrained model never stops. This one has a sentence, and ends any other at once.
-    pairs = [(row.source[:30], "Je suis pour.") for row in rows[:1000]]
-    pairs += [(row.source[:30], row.target[-i % 9 :][:4]) for i, row in enumerate(rows[:800])]
-    Updater(translator).learn_stage(pairs, Stages(learning_rate=1e-2, epochs=6, batch_tokens=400))
-    formats.huggingface.save(translator, folder)
 
 
 def write_inputs(folder, rows):
@@ -110,8 +77,6 @@ def prepare(folder, options, size):
     (folder / "asked.txt").write_text("".join(f"{source}\n" for source, _ in unseen), "utf-8")
     (folder / "unseen.json").write_text(json.dumps(unseen))
     write_documents(folder, [source for source, _ in unseen])
-    if not options.model and not (folder.parent / "tiny").exists():
-        tiny_model(folder.parent / "tiny", rows[:3000])
 
 
 def bare_loop(model, strategy, stage, size):
@@ -247,8 +212,8 @@ def measure(folder, options, size):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
         other.submit(prepare, folder, options, size).result()
     os.chdir(folder)
-    model, wanted = options.model or folder.parent / "tiny", partial(re.search, options.only)
-    for name, count, arguments in commands(model, options.size // STAGES, size):
+    wanted = partial(re.search, options.only)
+    for name, count, arguments in commands(options.model, options.size // STAGES, size):
         if wanted(name):
             yield name, count, time_command(arguments)
     if wanted("serve"):
@@ -258,8 +223,8 @@ def measure(folder, options, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=lambda name: Path(name).resolve(), nargs="+")
-    parser.add_argument("--model", type=lambda n: Path(n).resolve() if Path(n).exists() else n)
-    parser.add_argument("--size", type=int, default=100, help="pairs in the small run")
+    parser.add_argument("--model", default="google-t5/t5-small", help="a name, or a whole path")
+    parser.add_argument("--size", type=int, default=20, help="pairs in the small run")
     parser.add_argument("--only", default="", help="a pattern; most rows need 'replay, hybrid'")
     options, table = parser.parse_args(), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:

@@ -3,11 +3,13 @@
 import os
 import time
 from functools import partial, wraps
+from itertools import islice
 from pathlib import Path
 
 import torch
 import torch._dynamo  # the first optimiser imports it; that is start-up
 
+from producers.files import read_rows
 from trainer import formats
 from trainer.engine import hardware, search
 from trainer.engine.packing import fill_batches
@@ -89,6 +91,7 @@ class Transformers:
         self.bf16 = hardware.uses_bf16(self.model.device, "auto")
         self.model.save_pretrained(folder / "trained")
         self.tokenizer.save_pretrained(folder / "trained")
+        self._write_vocabulary_map()
         self.prepare()
         threads = torch.get_num_threads()
         self.for_one = ctranslate2.Translator(
@@ -96,12 +99,21 @@ class Transformers:
         )
         self.translate(["Order."], True)
 
+    def _write_vocabulary_map(self):
+        """An output may have its source's pieces, and those of the file's later targets."""
+        later = islice(read_rows([self.args.file], PAIR), self.args.skip + 2 * self.args.size, None)
+        usual = {piece for row in later for piece in self.tokenizer.tokenize(row.target)}
+        lines = ["\t" + " ".join(usual), *(f"{x}\t{x}" for x in self.tokenizer.get_vocab())]
+        (self.folder / "vmap.txt").write_text("\n".join(lines), "utf-8")
+
     @timed
     def prepare(self):
         import ctranslate2
 
         converter = ctranslate2.converters.TransformersConverter(str(self.folder / "trained"))
-        converted = converter.convert(str(self.folder / "ct2"), quantization="int8", force=True)
+        converted = converter.convert(
+            str(self.folder / "ct2"), str(self.folder / "vmap.txt"), "int8", force=True
+        )
         # A thread for each batch is quicker than all threads on one.
         workers = 1 if GPU else torch.get_num_threads()
         self.engine = ctranslate2.Translator(
@@ -113,6 +125,7 @@ class Transformers:
         tokenizer = self.tokenizer
         pieces = [[*tokenizer.tokenize(self.prefix + source), "</s>"] for source in sources]
         options = {"beam_size": 1, "max_batch_size": 2048, "batch_type": "tokens"}
+        options["use_vmap"] = not GPU
         groups = [[each] for each in pieces] if singly else [pieces]
         engine = self.for_one if singly else self.engine
         found = [r for group in groups for r in engine.translate_batch(group, **options)]

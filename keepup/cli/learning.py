@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from typer import Argument, Context, Option, Typer
 
 from consumers.errors import RunError
 from keepup.cli import options as o
+from keepup.run.process import starting_up
 lazy from keepup.cli import demo, display, documents, lines
 lazy from keepup.run import replay, status
 lazy from keepup.run.glossary import read_glossary
@@ -117,7 +119,11 @@ def translate(
     settings = run.settings if run else validated(o.given(context))
     terms = read_glossary(glossary, settings.languages) if glossary else {}
     job = files and out and documents.Documents(files, out, settings.languages)
-    with translating(run, settings, version, terms, note=bool(job)) as translate_all:
+    with ExitStack() as stack:
+        with starting_up():
+            translate_all = stack.enter_context(
+                translating(run, settings, version, terms, note=bool(job))
+            )
         if job:
             job.translate(translate_all)
         else:

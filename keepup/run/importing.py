@@ -41,6 +41,8 @@ def import_files(run: Run, selection: Selection, train: bool) -> tuple[int, int]
             materials.keep(run)
             run.remember(log)
         interpreter.db.define(index.TABLES)
+        # Each step changes pages all over the indexes. From a long journal, each is copied once.
+        interpreter.db.rows("PRAGMA wal_autocheckpoint = 25000")
         is_news, added = _news_test(interpreter), 0
 
         def logged() -> Iterator[list[Pair]]:

@@ -47,6 +47,17 @@ def guarded(level: int = logging.INFO, on_sigterm: int = 0) -> Iterator[None]:
         sys.exit(REFUSED)
 
 
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """What is loaded now lasts, so the collector need not look at it, nor once more at the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _message(error: Exception) -> str:
     if isinstance(error, sqlite3.Error):
         return f"the run folder's SQLite files: {error}"
