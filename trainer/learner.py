@@ -61,7 +61,7 @@ def translator_of(
     if not (settings := parts.memory):
         return Translator(model, parts.decoding)
     usual = state.usual_novelty(settings)
-    memory = MemoryDecoder(model, base, mixer, keys, settings, usual, TaughtTerms(base))
+    memory = MemoryDecoder(model, base, mixer, keys, settings, usual, TaughtTerms(base, keys))
     return Translator(model, parts.decoding, memory)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -13,6 +14,7 @@ type Handler[Job, Answer] = Callable[[list[Job]], Sequence[Answer]]  # an answer
 
 MOST_AT_ONCE = 64  # jobs
 STOP_WITHIN = 5  # seconds; a thread that waits for a broker is left behind
+CROWDED_FOR = 5  # seconds
 REST = 0.2  # seconds, after a chore that found nothing to do
 
 
@@ -22,6 +24,7 @@ class Worker[Job, Answer]:
     ) -> None:
         """The `chore` is a short step of work for when no job waits. It says if there is more."""
         self._handle, self._chore = handle, chore
+        self._unanswered, self._crowded_until = 0, 0.0
         self._waiting: SimpleQueue[tuple[Job, Future[Answer]] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
@@ -29,8 +32,18 @@ class Worker[Job, Answer]:
     async def do(self, job: Job) -> Answer:
         """Jobs are done in order. One that is cancelled before its turn is never done."""
         future: Future[Answer] = Future()
+        if self._unanswered:
+            self._crowded_until = time.monotonic() + CROWDED_FOR
+        self._unanswered += 1
         self._waiting.put((job, future))
-        return await asyncio.wrap_future(future)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            self._unanswered -= 1
+
+    def is_crowded(self) -> bool:
+        """Whether a job has lately had to wait for another."""
+        return time.monotonic() < self._crowded_until
 
     def close(self) -> None:
         self._waiting.put(None)

@@ -5,7 +5,6 @@ have a thread too, so that a short one never waits for them.
 """
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -40,7 +39,6 @@ LOG_WITHIN = 4  # seconds; we promise an answer in five
 TURN = 2000  # characters of a long request that are translated before others get their turn
 SHORT = 400  # characters in a request, at most
 PATIENCE = 0.6  # seconds that a sentence waits for what a backlog has left unread
-BEHIND = 1.0  # seconds in the queue, after which short requests wait for none of that
 
 
 class Asked(NamedTuple):
@@ -48,7 +46,6 @@ class Asked(NamedTuple):
     markup: bool = False  # whether their sender calls them HTML or XML
     keep: bool = True  # whether the answers are noted, for the corrections to be scored on
     terms: glossary.Terms | None = None  # a client's own, beside the stream's
-    queued: float = 0  # when its turn was asked for, on the monotonic clock
 
 
 class Service:
@@ -98,7 +95,7 @@ class Service:
         for turn in _turns(asked.texts):
             if outputs:
                 await between(sum(map(times.__getitem__, outputs)))
-            translated, version = await _queue(worker, asked._replace(texts=turn))
+            translated, version = await worker.do(asked._replace(texts=turn))
             outputs.update(zip(turn, translated, strict=True))
         return [outputs[each] for each in asked.texts], version
 
@@ -106,7 +103,7 @@ class Service:
         """It is tried only after a failure, since a busy server would look like a broken one."""
         if self.failing:
             with suppress(Exception):
-                await _promptly(_queue(self._short, Asked([("A test.", "")], keep=False)))
+                await _promptly(self._short.do(Asked([("A test.", "")], keep=False)))
         return not self.failing
 
     @property
@@ -146,18 +143,17 @@ class Service:
             return self._live.work_ahead()
 
     def _keep_up(self, jobs: list[Asked]) -> list[Translated]:
-        """Waiting costs more than a translation does, so with it a queue would only grow."""
-        waited = time.monotonic() - jobs[0].queued
-        return self._translate(jobs, PATIENCE * max(0, 1 - waited / BEHIND) / len(jobs))
+        """Waiting for keys costs more than a translation does, so with it a queue would only grow."""
+        return self._translate(jobs, self._short.is_crowded)
 
-    def _translate(self, jobs: list[Asked], seconds: float = PATIENCE) -> list[Translated]:
+    def _translate(self, jobs: list[Asked], in_a_hurry: patience.Check = bool) -> list[Translated]:
         try:
             now, outputs = self._live.now(), dict[int, list["Translation"]]()
             # Those with the same terms, which are mostly none, are one batch.
             for _, group in groupby(enumerate(jobs), lambda each: each[1].terms):
                 own = dict(group)
                 asked = [(t, job.markup, prefix) for job in own.values() for t, prefix in job.texts]
-                with patience.limited(seconds):
+                with patience.limited(PATIENCE, in_a_hurry):
                     done = iter(now.answer(asked, next(iter(own.values())).terms))
                 outputs |= {at: list(islice(done, len(job.texts))) for at, job in own.items()}
         except Exception:
@@ -188,10 +184,6 @@ class Service:
 
 def may_keep(request: Request) -> bool:
     return "no-store" not in request.headers.get("cache-control", "").lower()
-
-
-async def _queue(worker: Worker[Asked, Translated], asked: Asked) -> Translated:
-    return await worker.do(asked._replace(queued=time.monotonic()))
 
 
 def _read(log: Log, interpreter: Interpreter, jobs: list[Callable]) -> list[Any]:

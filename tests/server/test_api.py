@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sqlite3
 import threading
@@ -11,7 +12,7 @@ import pytest
 
 from keepup.run.folder import Run
 from keepup.run.live import Moment
-from keepup.server import service
+from keepup.server import scheduler
 from tests.server.servers import app_on, pairs_sent, sent
 from tests.support import toy
 from tests.support.commands import keepup, outputs, until
@@ -226,10 +227,14 @@ def test_a_correction_from_any_protocol_is_scored_on_what_was_served(client, fol
     assert [row["output"] for row in outputs(folder)[-2:]] == ["FIRST WORDING", "LAST WORDING"]
 
 
-def test_short_requests_wait_for_less_as_their_queue_grows(client, monkeypatch):
-    (own,) = client.streams.services
-    monkeypatch.setattr(own, "_translate", lambda jobs, seconds: seconds)
-    monkeypatch.setattr(service, "time", SimpleNamespace(monotonic=lambda: 100))
-    queues = [100], [99.5], [99.5, 100], [98]
-    limits = [own._keep_up([service.Asked([], queued=at) for at in each]) for each in queues]
-    assert limits == pytest.approx([0.6, 0.3, 0.15, 0])
+def test_a_worker_is_crowded_for_a_while_after_a_job_has_had_to_queue(monkeypatch):
+    async def crowded(jobs):
+        await asyncio.gather(*map(worker.do, range(jobs)))
+        return worker.is_crowded()
+
+    clock = [100.0]
+    monkeypatch.setattr(scheduler, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    with closing(scheduler.Worker(list)) as worker:
+        assert [asyncio.run(crowded(jobs)) for jobs in (1, 1, 2, 1)] == [False, False, True, True]
+        clock[0] += scheduler.CROWDED_FOR
+        assert not worker.is_crowded()

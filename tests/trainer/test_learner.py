@@ -2,6 +2,7 @@
 
 import random
 from itertools import batched
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -383,3 +384,18 @@ def test_without_patience_nothing_is_worked_out_and_a_later_answer_lacks_nothing
         barred.setattr(type(toy_translator), "translate", None)
         assert served(hurried)[0] == known[1]
     assert served(hurried) == served(calm)
+
+
+def test_a_hurry_cuts_patience_to_the_least(monkeypatch):
+    clock, waiting = [0.0], []
+    monkeypatch.setattr(patience, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    with patience.limited(1, lambda: bool(waiting)):
+        has_time = patience.begin(2, least=0.1)
+    waiting.append("a request")
+    assert has_time()
+    clock[0] = 1.5
+    assert not has_time()
+    waiting.clear()
+    assert has_time()
+    clock[0] = 2.5
+    assert not has_time() and patience.begin()()

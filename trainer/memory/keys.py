@@ -2,7 +2,6 @@
 
 import hashlib
 import threading
-import time
 from collections.abc import Sequence
 from functools import cache
 
@@ -61,8 +60,8 @@ class Keys:
         unread = missed = [digest for digest, rows in found.items() if rows is None]
         # A batch would change the last bits, and so make outputs depend on what was cached.
         step = 1 if self.reader.network.device.type == "cpu" else len(unread) or 1
-        deadline = patience.deadline(sources)
-        while unread and time.monotonic() < deadline:
+        has_time = patience.begin(sources, patience.ONE_PAIR)
+        while unread and has_time():
             some, unread = unread[:step], unread[step:]
             pairs = [(wanted[digest].source, wanted[digest].target) for digest in some]
             for digest, pair, forced in zip(

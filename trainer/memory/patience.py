@@ -2,19 +2,30 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_seconds = ContextVar("patience", default=math.inf)  # each thread has its own
+ONE_PAIR = 0.05  # seconds; enough to read the best match, such as a fresh edit
+type Check = Callable[[], bool]
+_limits = ContextVar[tuple[float, Check]]("patience", default=(math.inf, bool))  # for each thread
 
 
 @contextmanager
-def limited(seconds: float) -> Iterator[None]:
-    with _seconds.set(seconds):
+def limited(seconds: float, in_a_hurry: Check = bool) -> Iterator[None]:
+    with _limits.set((seconds, in_a_hurry)):
         yield
 
 
-def deadline(sentences: int = 1) -> float:
-    """On the monotonic clock, for work that begins now."""
-    return time.monotonic() + _seconds.get() * max(1, sentences)
+def begin(sentences: int = 1, least: float = 0) -> Check:
+    """For work that begins now: whether there is time for some more.
+
+    Each sentence gets the `least` seconds even in a hurry.
+    """
+    (seconds, in_a_hurry), start = _limits.get(), time.monotonic()
+
+    def lasts() -> bool:
+        each = (time.monotonic() - start) / max(1, sentences)
+        return each < seconds and (each < least or not in_a_hurry())
+
+    return lasts

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
 from streams.words import words
+from trainer.memory import patience
 from trainer.memory.index import JOINER, ROOM, Sentence, terms_of
 from trainer.memory.view import MemoryView
 from trainer.settings import Memory
@@ -95,14 +96,17 @@ def _matches(source: str, terms: list[_Term], view: MemoryView, settings: Memory
     scores = np.log1p((holds * lately / (1 + later_uses.clip(max=LATELY) / 2)).sum(1))
     rarest = (holds * lately).max(1).clip(max=9)
     own, matches, reread = words(source), list[Match](), set[tuple[str, str]]()
+    has_time = patience.begin(least=patience.ONE_PAIR)
     for at in _covering(weights):
         sentence = sentences[at]
         similarity = Indel.normalized_similarity(own, words(sentence.source))
         age, texts = view.age(sentence.pair.ordinal), (sentence.source, sentence.target)
         at_hand = texts in reread or (age <= settings.window and not sentence.pair.imported)
         keyed = at_hand or len(reread) < settings.reread
-        if similarity >= CLOSE and not (keyed and view.trusts(sentence.pair)):
-            continue
+        if similarity >= CLOSE:
+            can_check = has_time() or not sentence.pair.imported  # the model must read an import
+            if not (keyed and can_check and view.trusts(sentence.pair)):
+                continue
         if _lends(sentence, view):
             reread |= {texts} if keyed and not at_hand else set()
             features = min(math.log(age), 9) / 4, 2 * similarity, scores[at] / 2, rarest[at] / 4

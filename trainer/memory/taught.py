@@ -5,7 +5,6 @@ from then on, so it is obeyed as the glossary is.
 """
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -16,7 +15,9 @@ import numpy as np
 from streams.words import content_words, words
 from trainer.forced import read
 from trainer.memory import patience
+from trainer.memory.differences import Tokens
 from trainer.memory.index import Sentence
+from trainer.memory.keys import Keys
 from trainer.memory.view import precedence
 from trainer.model import Model
 from trainer.text.vocabulary import unaccented
@@ -25,6 +26,7 @@ STRAYS = 1  # recalled sentences that may have the new wording without the term
 LONGEST, MOST_TRIALS = 4, 8  # words in a wording; pairings of a phrase and a wording
 EXPLAINED = 1.0  # nats by which a term must make its corrections likelier
 ASKED, MOST_KEPT = 2, 20_000  # uses of a phrase that the base may have to translate; in all
+SURPRISING = 0.5  # nats of loss, on some token of a word that the model may not have written
 STEM = 5  # letters
 Stems = frozenset[str]
 _WORD = re.compile(r"\w+(?:-\w+)*")
@@ -33,8 +35,8 @@ _WORD = re.compile(r"\w+(?:-\w+)*")
 class TaughtTerms:
     """By the base model, so that what was taught does not fade as the weights change."""
 
-    def __init__(self, base: Model) -> None:
-        self._base = base
+    def __init__(self, base: Model, keys: Keys) -> None:
+        self._base, self._keys = base, keys
         self._translated: dict[str, str] = {}
 
     def __call__(
@@ -45,7 +47,7 @@ class TaughtTerms:
         if sum(each.pair.live for each in newest) < 2:
             return {}
         by_corrections, terms, said = defaultdict(list), {}, _stems(output)
-        shown = partial(self._shown, patience.deadline(ASKED))
+        shown = partial(self._shown, patience.begin(ASKED))
         for phrase in _phrases(source):
             if corrections := self._corrections(phrase, said, newest, shown):
                 by_corrections[corrections].append(phrase)
@@ -70,22 +72,33 @@ class TaughtTerms:
         others = [_stems(each.target) for each in newest if phrase not in _phrases(each.source)]
         shared = _stems(live[0].target) & _stems(live[1].target) - said
         new = frozenset(stem for stem in shared if sum(stem in each for each in others) <= STRAYS)
-        found: list[Sentence] = []
+        suspects = []
         unknown = 0  # uses for which the model must be asked what was shown, which takes time
         for use in live:
             unknown += not use.pair.shown
+            new &= _stems(use.target)
+            if new and (use.pair.shown or (unknown <= ASKED and new & self._surprising(use))):
+                suspects.append((use, new))
+        found: list[Sentence] = []
+        for use, new in suspects if len(suspects) >= 2 else ():
             # Later uses may only have confirmed it, once it was served.
-            if (new := new & _stems(use.target)) and (use.pair.shown or unknown <= ASKED):
-                found += [use] * bool(new - shown(use))
+            found += [use] * bool(new - shown(use))
             if len(found) == 2:
                 return tuple(found), new - shown(found[0]) - shown(found[1])
         return None
 
-    def _shown(self, deadline: float, use: Sentence) -> Stems:
+    def _surprising(self, use: Sentence) -> Stems:
+        """The words that may be corrections. Its keys tell that far sooner than a translation."""
+        rows, tokens = self._keys.of([use]).get(use), Tokens(self._keys.reader, use.target)
+        if rows is None or len(rows) != len(tokens.ids):
+            return _stems(use.target)
+        return _stems(" ".join(tokens.words_at(rows["loss"] > SURPRISING)))
+
+    def _shown(self, has_time: patience.Check, use: Sentence) -> Stems:
         """What its translator started from or, if that is not known, would have."""
         if known := use.pair.shown or self._translated.get(use.source):
             return _stems(known)
-        if time.monotonic() >= deadline:
+        if not has_time():
             return _stems(use.target)  # and so it counts as no correction, for now
         if len(self._translated) >= MOST_KEPT:
             self._translated = {}
