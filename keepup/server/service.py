@@ -143,7 +143,7 @@ class Service:
             return self._live.work_ahead()
 
     def _keep_up(self, jobs: list[Asked]) -> list[Translated]:
-        """Waiting for keys costs more than a translation does, so with it a queue would only grow."""
+        """Reading keys costs more than translating, so with it a queue would only grow."""
         return self._translate(jobs, self._short.is_crowded)
 
     def _translate(self, jobs: list[Asked], in_a_hurry: patience.Check = bool) -> list[Translated]:
