@@ -15,11 +15,12 @@ from trainer.memory.neighbours import CONTEXT, before_each
 from trainer.memory.recall import Match
 
 
+@pytest.mark.parametrize("width", [20, 64])
 @pytest.mark.parametrize("by_source", [("cpu",), ()], ids=["as a CPU", "as a GPU"])
-def test_the_nearest_keys_are_those_of_the_sources_own_choice(monkeypatch, by_source):
+def test_the_nearest_keys_are_those_of_the_sources_own_choice(monkeypatch, by_source, width):
     monkeypatch.setattr(nearest, "BY_SOURCE", by_source)
     torch.manual_seed(0)
-    keys = F.pad(torch.randint(-127, 128, (90, 64), dtype=torch.int8), (0, 0, 1, 0))
+    keys = F.pad(torch.randint(-127, 128, (90, width), dtype=torch.int8), (0, 0, 1, 0))
     chosen = [torch.arange(1, 60), torch.arange(0), torch.arange(50, 55)]
     search, sources = nearest.KeySearch(keys, chosen), np.array([0, 0, 1, 2])
     picks, closeness = search.nearest(sources, keys[[7, 52, 7, 52]].float())

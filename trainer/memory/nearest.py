@@ -24,7 +24,8 @@ class KeySearch:
         self.rows = torch.nn.utils.rnn.pad_sequence(chosen, batch_first=True)  # [sources, keys]
         # A CPU's time goes into reading keys, and a GPU's into launching kernels.
         if keys.device.type in BY_SOURCE:
-            self._own = [(keys.index_select(0, own), 1 / sizes[own].bfloat16()) for own in chosen]
+            wide = _in_whole_vectors(keys)
+            self._own = [(wide.index_select(0, own), 1 / sizes[own].bfloat16()) for own in chosen]
         else:
             self._table = (keys / sizes[:, None]).half()
 
@@ -33,7 +34,7 @@ class KeySearch:
         queries, rows = F.normalize(keys), self.rows[sources]
         if keys.device.type in BY_SOURCE:
             cosines, edges = queries.new_zeros(rows.shape), np.flatnonzero(np.diff(sources)) + 1
-            queries = queries.bfloat16()  # the one type for which this kernel is vectorised
+            queries = _in_whole_vectors(queries.bfloat16())  # other types are not vectorised
             for start, end in pairwise([0, *edges, len(sources)]):
                 own = torch._weight_int8pack_mm(queries[start:end], *self._own[sources[start]])
                 cosines[start:end, : own.shape[1]] = own
@@ -44,3 +45,8 @@ class KeySearch:
         usual = cosines.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
         best, picks = cosines.where(present, -1).topk(NEIGHBOURS)
         return picks, ((best - usual) / (1 - usual).clamp(min=0.01)).clamp(min=-1)
+
+
+def _in_whole_vectors(rows: Tensor) -> Tensor:
+    """The kernel does not check a row's width, and crashes unless it fills its registers."""
+    return F.pad(rows, (0, -rows.shape[1] % 32))
