@@ -79,6 +79,12 @@ def test_a_term_that_was_corrected_twice_overrules_an_old_habit(desk):
         desk.correct(source, output)  # which only confirms it
 
 
+def test_an_import_has_no_say_in_a_sentence_that_shares_only_little_words(served):
+    asked = "The ice storm is over.\nThe report by [1] is long.\nWe are out of paper.\n"
+    frozen = keepup("translate", "--pair", "en-fr", "--model", "google-t5/t5-small", stdin=asked)
+    assert keepup("translate", "--run", served[0], stdin=asked) == frozen
+
+
 def test_a_corrected_paragraph_comes_back_sentence_by_sentence(desk):
     sources = "The hearing is on Sept. 9.", "Bring the keys to the clerk before noon."
     targets = "L'audience a lieu le 9 sept. prochain.", "Remettez les clefs au greffe avant midi."

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
-from streams.words import words
+from streams.words import content_words, words
 from trainer.memory import patience
 from trainer.memory.index import JOINER, ROOM, Sentence, terms_of
 from trainer.memory.view import MemoryView
@@ -41,13 +41,15 @@ class Recall:
     matches: list[Match]  # best first
     unseen: float  # the source's words that the memory has never seen, and half such pairs of words
     novelty: float  # the same, as a share of the source
+    unrelated: bool  # it has content words, and the memory has seen none; then it is only noise
     taught: set[str]  # target words that only a live edit has, which just brought one of its words
     hints: Hints = NO_HINTS  # for the search
 
     def is_foreign(self, usual_novelty: float) -> bool:
         """In repetitive text any novelty is unusual, so that alone can't decide."""
         close = any(match.similarity >= CLOSE for match in self.matches)
-        return self.novelty > usual_novelty and self.unseen > ONE_WORD and not close
+        unusual = self.novelty > usual_novelty or self.unrelated
+        return unusual and self.unseen > ONE_WORD and not close
 
 
 class _Term(NamedTuple):
@@ -60,10 +62,13 @@ class _Term(NamedTuple):
 
 def recall(source: str, view: MemoryView, settings: Memory) -> Recall:
     unseen, introducers, terms = 0.0, set(), []
+    content = content_words(source)
+    unrelated = bool(content)
     for term in dict.fromkeys(terms_of(source)):
         parts = term.split(JOINER)
         if uses := view.uses(term, MOST_USES):
             terms.append(_weighed(uses, view))
+            unrelated &= term not in content
             if len(parts) == 1 and len(uses) < FEW and view.age(uses[-1] // ROOM) <= JUST_NOW:
                 introducers.update(uses)
         elif len(parts) < 3 and all(map(str.isalnum, parts)):
@@ -75,7 +80,7 @@ def recall(source: str, view: MemoryView, settings: Memory) -> Recall:
     if taught:
         taught -= {word for each in recalled if each not in edits for word in words(each.target)}
     novelty = unseen / (sum(map(str.isalnum, words(source))) + 4)
-    return Recall(source, view, matches, unseen, novelty, taught)
+    return Recall(source, view, matches, unseen, novelty, unrelated, taught)
 
 
 def _weighed(uses: list[int], view: MemoryView) -> _Term:
