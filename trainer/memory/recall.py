@@ -41,14 +41,16 @@ class Recall:
     matches: list[Match]  # best first
     unseen: float  # the source's words that the memory has never seen, and half such pairs of words
     novelty: float  # the same, as a share of the source
-    unrelated: bool  # it has content words, and the memory has seen none; then it is only noise
     taught: set[str]  # target words that only a live edit has, which just brought one of its words
     hints: Hints = NO_HINTS  # for the search
 
     def is_foreign(self, usual_novelty: float) -> bool:
         """In repetitive text any novelty is unusual, so that alone can't decide."""
         close = any(match.similarity >= CLOSE for match in self.matches)
-        unusual = self.novelty > usual_novelty or self.unrelated
+        # Matches that share only little words could only add noise, and tip a near tie.
+        own = content_words(self.source)
+        shares = any(own & content_words(match.sentence.source) for match in self.matches)
+        unusual = self.novelty > usual_novelty or bool(own and self.matches and not shares)
         return unusual and self.unseen > ONE_WORD and not close
 
 
@@ -62,13 +64,10 @@ class _Term(NamedTuple):
 
 def recall(source: str, view: MemoryView, settings: Memory) -> Recall:
     unseen, introducers, terms = 0.0, set(), []
-    content = content_words(source)
-    unrelated = bool(content)
     for term in dict.fromkeys(terms_of(source)):
         parts = term.split(JOINER)
         if uses := view.uses(term, MOST_USES):
             terms.append(_weighed(uses, view))
-            unrelated &= term not in content
             if len(parts) == 1 and len(uses) < FEW and view.age(uses[-1] // ROOM) <= JUST_NOW:
                 introducers.update(uses)
         elif len(parts) < 3 and all(map(str.isalnum, parts)):
@@ -80,7 +79,7 @@ def recall(source: str, view: MemoryView, settings: Memory) -> Recall:
     if taught:
         taught -= {word for each in recalled if each not in edits for word in words(each.target)}
     novelty = unseen / (sum(map(str.isalnum, words(source))) + 4)
-    return Recall(source, view, matches, unseen, novelty, unrelated, taught)
+    return Recall(source, view, matches, unseen, novelty, taught)
 
 
 def _weighed(uses: list[int], view: MemoryView) -> _Term:
