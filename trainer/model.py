@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Literal, Self
 
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from trainer.engine import hardware, quantised, search
 from trainer.engine.architecture import Role
 from trainer.engine.packing import Ids, fill_batches
+from trainer.engine.search import Task
 from trainer.engine.transformer import Transformer
 from trainer.errors import ModelError
 from trainer.settings import Decoding, Precision
@@ -156,27 +157,34 @@ class Model:
         batches = [each[::-1] for each in fill_batches(order, lengths, budget, padded=True)][::-1]
         stand_ins = self.target.ids_of([piece for each in processors for piece in each.spare])
 
-        def searched(batch: list[int]) -> list[list[int]]:
-            task = search.Task(
+        def task_of(batch: list[int]) -> Task:
+            return Task(
                 [sources[index] for index in batch],
                 [prefixes[index] if prefixes else () for index in batch],
                 self.rules,
                 [processor.select(batch) for processor in processors],
                 stand_ins,
             )
-            try:
-                with self.inference() as network:
-                    if decoding.beam == 1:
-                        return search.greedy(network, task)
-                    return search.beam_search(network, task, decoding.beam)
-            except torch.OutOfMemoryError as error:
-                if len(batch) == 1:
-                    raise ModelError(hardware.TOO_SMALL) from error
-            return searched(batch[: len(batch) // 2]) + searched(batch[len(batch) // 2 :])
 
+        searched = partial(self._search_batch, task_of, decoding.beam)
         found = hardware.side_by_side(searched, batches, device)
         outputs = dict(zip(chain(*batches), chain(*found), strict=True))
         return [outputs[index] for index in range(len(sources))]
+
+    def _search_batch(
+        self, task_of: Callable[[list[int]], Task], beam: int, batch: list[int]
+    ) -> list[list[int]]:
+        """In halves, if it runs out of memory."""
+        try:
+            with self.inference() as network:
+                if beam == 1:
+                    return search.greedy(network, task_of(batch))
+                return search.beam_search(network, task_of(batch), beam)
+        except torch.OutOfMemoryError as error:
+            if len(batch) == 1:
+                raise ModelError(hardware.TOO_SMALL) from error
+        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+        return [ids for half in halves for ids in self._search_batch(task_of, beam, half)]
 
     @torch.no_grad()
     def grow(self, source_pieces: list[str], target_pieces: list[str]) -> bool:

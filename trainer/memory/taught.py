@@ -7,7 +7,7 @@ from then on, so it is obeyed as the glossary is.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise, product, takewhile
 
 import numpy as np
@@ -29,6 +29,7 @@ ASKED, MOST_KEPT = 2, 20_000  # uses of a phrase that the base may have to trans
 SURPRISING = 0.5  # nats of loss, on some token of a word that the model may not have written
 STEM = 5  # letters
 Stems = frozenset[str]
+StemsOf = Callable[[Sentence], Stems]
 _WORD = re.compile(r"\w+(?:-\w+)*")
 
 
@@ -48,8 +49,9 @@ class TaughtTerms:
             return {}
         by_corrections, terms, said = defaultdict(list), {}, _stems(output)
         shown = partial(self._shown, patience.begin(ASKED))
+        surprising = cache(self._surprising)  # many phrases have the same uses
         for phrase in _phrases(source):
-            if corrections := self._corrections(phrase, said, newest, shown):
+            if corrections := self._corrections(phrase, said, newest, shown, surprising):
                 by_corrections[corrections].append(phrase)
         for (uses, new), phrases in by_corrections.items():
             one, other = map(shown, uses)
@@ -62,7 +64,7 @@ class TaughtTerms:
         return terms
 
     def _corrections(
-        self, phrase: str, said: Stems, newest: list[Sentence], shown: Callable[[Sentence], Stems]
+        self, phrase: str, said: Stems, newest: list[Sentence], shown: StemsOf, surprising: StemsOf
     ) -> tuple[tuple[Sentence, ...], Stems] | None:
         """Two uses that brought in words which every use since has kept, and those words."""
         uses = [each for each in newest if phrase in _phrases(each.source)]
@@ -77,7 +79,7 @@ class TaughtTerms:
         for use in live:
             unknown += not use.pair.shown
             new &= _stems(use.target)
-            if new and (use.pair.shown or (unknown <= ASKED and new & self._surprising(use))):
+            if new and (use.pair.shown or (unknown <= ASKED and new & surprising(use))):
                 suspects.append((use, new))
         found: list[Sentence] = []
         for use, new in suspects if len(suspects) >= 2 else ():
